@@ -1,0 +1,24 @@
+"""Next-item recommendation in JAX and Flax.
+
+recommender = seqrec_jax.train("clicks.csv", model="sasrec")
+recommender.recommend(["sku-1", "sku-7"], k=5)
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from seqrec_jax.errors import UsageError
+
+if TYPE_CHECKING:
+    from seqrec_jax.recommender import Recommendation, Recommender, load
+    from seqrec_jax.runs import train
+
+__all__ = ["Recommendation", "Recommender", "UsageError", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing JAX takes a second, which `--help` and a mistyped flag need not wait for.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "runs" if name == "train" else "recommender"
+    return pkgutil.resolve_name(f"{__name__}.{module}:{name}")

@@ -1,0 +1,3 @@
+from seqrec_jax.cli.main import main
+
+raise SystemExit(main())

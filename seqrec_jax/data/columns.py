@@ -1,0 +1,109 @@
+"""Finds the sequence, item and time columns by their usual names."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from seqrec_jax.config.schema import DataConfig
+from seqrec_jax.errors import UsageError
+
+
+def _with_id(*stems: str) -> list[list[str]]:
+    return [[stem + "id" for stem in stems], list(stems)]
+
+
+# For each role, groups of names; the first group that the header has wins.
+USUAL_NAMES = {
+    "session": [*_with_id("session", "sequence"), *_with_id("visit"), ["usersession"]],
+    "user": [
+        *_with_id("user"),
+        *_with_id("customer", "visitor", "client", "member", "reviewer"),
+        ["uid"],
+    ],
+    "item": [
+        *_with_id("item"),
+        *_with_id("product", "movie", "track", "song", "article", "video", "book"),
+        ["sku", "asin", "iid"],
+    ],
+    "time": [
+        ["timestamp", "eventtimestamp"],
+        ["datetime", "eventtime", "unixtime", "ts"],
+        ["time"],
+        ["createdat", "date"],
+    ],
+}
+
+
+class Columns(NamedTuple):
+    """Places in the header. A sequence is a session where there are any, else a user."""
+
+    sequence: int
+    item: int
+    time: int | None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _given(config: DataConfig, role: str) -> str | None:
+    return getattr(config, f"{role}_column")
+
+
+def roles_named(header: Sequence[str], config: DataConfig) -> int:
+    """How many roles a line has a name for; the header is the line with the most."""
+    names = set(map(_plain, header))
+    return sum(
+        not names.isdisjoint(
+            [_plain(_given(config, role) or "?") or "?", *sum(groups, [])]
+        )
+        for role, groups in USUAL_NAMES.items()
+    )
+
+
+def find_columns(header: Sequence[str], config: DataConfig, source: str) -> Columns:
+    """The columns to read. Where names leave a doubt, the error says what to pass."""
+
+    def refusal(problem: str, cure: str) -> UsageError:
+        return UsageError(f"{source} {problem} (its columns: {list(header)}); {cure}.")
+
+    def named(names: list[str]) -> list[int]:
+        return [at for at, name in enumerate(header) if _plain(name) in names]
+
+    def find(role: str) -> int | None:
+        given, flag = _given(config, role), f"--data.{role}_column"
+        if given is None:
+            found = next(filter(None, map(named, USUAL_NAMES[role])), [])
+        else:
+            found = [at for at, name in enumerate(header) if name == given]
+            found = found or named([_plain(given)])
+            if not found and given.lower() != "none":
+                raise refusal(f"has no column {given!r}", f"correct {flag}")
+        if len(found) > 1:
+            raise refusal(f"has several {role} columns", f"pick one with {flag}")
+        return found[0] if found else None
+
+    item = find("item")
+    if item is None:
+        raise refusal("has no usual item column", "name it with --data.item_column")
+    sequence = find("session")
+    if sequence is None or config.user_column:
+        user = find("user")
+        sequence = user if sequence is None else sequence
+    if sequence is None:
+        raise refusal(
+            "has no usual session or user column",
+            "name one with --data.session_column or --data.user_column",
+        )
+    time = find("time")
+    if time is None and config.time_column is None and any(map(_hints_at_time, header)):
+        raise refusal(
+            "may have times under an unusual name",
+            "pass --data.time_column=NAME, or --data.time_column=none for file order",
+        )
+    return Columns(sequence, item, time)
+
+
+def _hints_at_time(name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip()).casefold()
+    return bool(re.search(r"(\b|_)(time|date|ts(\b|_))|(time|date|stamp|_at)$", words))

@@ -1,0 +1,48 @@
+"""Benchmark files: from the data folder, or else from a pinned URL."""
+
+import hashlib
+import http.client
+import logging
+import os
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+from seqrec_jax.errors import UsageError
+from seqrec_jax.files import write_atomically
+
+_log = logging.getLogger(__name__)
+
+
+class Pinned(NamedTuple):
+    url: str
+    sha256: str
+
+
+def fetch(benchmark: str, file: Pinned) -> bytes:
+    """A file's checked contents, kept in `$SEQREC_DATA_DIR/<benchmark>/`."""
+    root = Path(os.environ.get("SEQREC_DATA_DIR") or "~/.cache/seqrec").expanduser()
+    path = root / benchmark / file.url.rpartition("/")[2]
+    if path.exists():
+        contents = path.read_bytes()
+        if hashlib.sha256(contents).hexdigest() != file.sha256:
+            raise UsageError(
+                f"{path} is not the published file (its SHA-256 differs); "
+                "remove it to download it again."
+            )
+        return contents
+    _log.warning("Downloading %s", file.url)
+    try:
+        with urllib.request.urlopen(file.url, timeout=60) as response:
+            contents = response.read()
+    except (OSError, http.client.HTTPException) as error:
+        raise UsageError(
+            f"Could not download {file.url} ({error}); try again, or save it as {path}."
+        ) from None
+    if hashlib.sha256(contents).hexdigest() != file.sha256:
+        raise UsageError(
+            f"The download of {file.url} has the wrong SHA-256 and was not kept; "
+            f"try again, or save the published file as {path}."
+        )
+    write_atomically(path, contents)
+    return contents

@@ -1,0 +1,155 @@
+"""Lays windows of sequences into fixed-shape batches, with next to no padding."""
+
+import heapq
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqrec_jax.data.sequences import Sequences, first_seen, ranges
+
+
+class Batch(NamedTuple):
+    """Arrays of `[rows, length]`. A row holds several sequences, one after another.
+
+    Attributes:
+      items: The input at each position. Padding holds item 0.
+      targets: The item that came next.
+      weights: 1 where the target counts; 0 for padding and mere context.
+      positions: How many inputs of the same sequence came before.
+      resets: Above 0 where all that came before in the row is to be forgotten. A
+        row that does not open with a reset continues the previous batch's row.
+    """
+
+    items: Any
+    targets: Any
+    weights: Any
+    positions: Any
+    resets: Any
+
+
+class Windows(NamedTuple):
+    """Stretches of inputs in a flat array; the last `counted` of each have targets."""
+
+    starts: np.ndarray
+    lengths: np.ndarray
+    counted: np.ndarray
+
+    def take(self, index: np.ndarray) -> "Windows":
+        return Windows(*(column[index] for column in self))
+
+
+def training_windows(
+    sequences: Sequences, max_length: int, where: np.ndarray | None = None
+) -> Windows:
+    """Cuts sequences, from their ends, so that every target is in one window.
+
+    `where` picks the events that count as targets: some last ones of each sequence.
+    """
+    inputs = np.maximum(sequences.lengths - 1, 0)
+    pieces = -(-inputs // max_length)
+    firsts = np.repeat(sequences.offsets[:-1], pieces)
+    ends = firsts + np.repeat(inputs, pieces) + max_length * ranges(1 - pieces, pieces)
+    starts = np.maximum(ends - max_length, firsts)
+    if where is None:
+        return Windows(starts, ends - starts, ends - starts)
+    so_far = np.cumsum(where)
+    counted = so_far[ends] - so_far[starts]
+    return Windows(starts, ends - starts, counted).take(counted > 0)
+
+
+def fit_into_rows(lengths: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each window's row and column, filling every row with the longest that fit.
+
+    A filling is repeated while windows of its lengths last, so the loop runs over
+    distinct fillings and not over windows.
+    """
+    left = np.bincount(lengths, minlength=length + 1)
+    order, taken = np.argsort(lengths, kind="stable"), np.cumsum(left) - left
+    rows, columns = np.empty((2, len(lengths)), np.int64)
+    used_rows = 0
+    while left.any():
+        filling, room = {}, length
+        for size in np.flatnonzero(left)[::-1].tolist():
+            if size <= room:
+                filling[size] = min(room // size, left[size])
+                room -= size * filling[size]
+        copies = min(left[size] // count for size, count in filling.items())
+        column = 0
+        for size, count in filling.items():
+            chosen = order[taken[size] :][: copies * count].reshape(copies, count)
+            rows[chosen] = used_rows + np.arange(copies)[:, None]
+            columns[chosen] = column + size * np.arange(count)
+            column += size * count
+            taken[size] += chosen.size
+            left[size] -= chosen.size
+        used_rows += copies
+    return rows, columns
+
+
+def packed_batches(
+    items: np.ndarray,
+    windows: Windows,
+    rows: int,
+    length: int,
+    rng: np.random.Generator | None = None,
+) -> tuple[Batch, np.ndarray]:
+    """Whole windows side by side in rows, for attention; `rng` shuffles the rows.
+
+    Returns:
+      Arrays of `[steps, rows, length]`, and where each window starts in them once
+      they are flattened.
+    """
+    row, column = fit_into_rows(windows.lengths, length)
+    used_rows = int(row.max()) + 1
+    if rng is None:
+        # The rows come out by length; put them in the order of their windows.
+        _, row = first_seen(row)
+    else:
+        row = rng.permutation(used_rows)[row]
+    slots = row * length + column
+    return _fill(items, windows, slots, (-(-used_rows // rows), rows, length)), slots
+
+
+def session_parallel_batches(
+    items: np.ndarray, windows: Windows, rows: int, length: int
+) -> Batch:
+    """Arrays of `[steps, rows, length]` in which each row is a lane of sessions.
+
+    A lane that finishes a session takes the next one (Hidasi et al., 2016). A session
+    may run on into the next step, in the same row.
+    """
+    lanes = [(0, row) for row in range(rows)]
+    placed = []
+    for size in windows.lengths.tolist():
+        free_at, row = lanes[0]
+        placed.append(heapq.heapreplace(lanes, (free_at + size, row)))
+    steps = -(-max(lanes)[0] // length)
+    column, lane = np.array(placed).T
+    slots = lane * steps * length + column
+    by_lane = _fill(items, windows, slots, (rows, steps, length))
+    return Batch(*(array.swapaxes(0, 1) for array in by_lane))
+
+
+def _fill(
+    items: np.ndarray, windows: Windows, slots: np.ndarray, shape: tuple[int, int, int]
+) -> Batch:
+    positions = ranges(0, windows.lengths)
+    sources = positions + np.repeat(windows.starts, windows.lengths)
+    slots = positions + np.repeat(slots, windows.lengths)
+    context = np.repeat(windows.lengths - windows.counted, windows.lengths)
+
+    def spread(values: np.ndarray, dtype: type) -> np.ndarray:
+        array = np.zeros(shape, dtype)
+        array.reshape(-1)[slots] = values
+        return array
+
+    # A history that is only ranked has no next item; its target does not count.
+    targets = items.take(sources + 1, mode="clip")
+    all_positions = spread(positions, np.int32)
+    return Batch(
+        items=spread(items[sources], np.int32),
+        targets=spread(targets, np.int32),
+        weights=spread(positions >= context, np.float32),
+        positions=all_positions,
+        resets=(all_positions == 0).astype(np.int8),
+    )

@@ -1,0 +1,85 @@
+"""Which events are learned, which choose the best epoch and which are tested."""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.data.events import Events
+from seqrec_jax.data.sequences import Sequences
+from seqrec_jax.data.vocabulary import Vocabulary
+
+
+class Part(enum.IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Events, each with its `Part`. Along a sequence, parts never go down.
+
+    Attributes:
+      events: The whole log.
+      parts: Each event's part.
+      scored: Whether an event is a query when its part is evaluated.
+    """
+
+    events: Events
+    parts: np.ndarray
+    scored: np.ndarray
+
+    @classmethod
+    def of(cls, events: Events, parts: np.ndarray) -> "Split":
+        """Scores every event that has an earlier one in its sequence."""
+        return cls(events, parts.astype(np.int8), events.sequences.positions() > 0)
+
+    def queries(self, part: Part) -> np.ndarray:
+        """The indices of the events that are predicted when `part` is evaluated."""
+        return np.flatnonzero(self.scored & (self.parts == part))
+
+    def learned(self, last: Part) -> tuple[Vocabulary, Sequences]:
+        """The events up to a part: their vocabulary, and them in its numbers."""
+        sequences = self.events.sequences.keep(self.parts <= last)
+        vocabulary = Vocabulary.count(sequences.items, self.events.item_ids)
+        numbers = vocabulary.encode(self.events.item_ids)[sequences.items]
+        return vocabulary, Sequences(numbers, sequences.offsets)
+
+    def statistics(self) -> Statistics:
+        train = self.events.sequences.keep(self.parts == Part.TRAIN)
+        histories = train.positions()
+        histories = histories[histories > 0]
+        return Statistics(
+            items=int(np.count_nonzero(np.bincount(train.items))),
+            targets=len(histories),
+            longest_history=int(histories.max(initial=1)),
+            usual_history=int(np.quantile(histories, 0.95)) if len(histories) else 1,
+            repeat_share=int(train.repeats().sum()) / max(len(histories), 1),
+        )
+
+
+def by_time(events: Events, validation_share: float, test_share: float) -> Split:
+    """Tests on the newest events of the whole log, and validates on those before."""
+    size = len(events.arrival)
+    test_from = size - round(size * test_share)
+    validation_from = test_from - round(size * validation_share)
+    return Split.of(events, np.digitize(events.arrival, [validation_from, test_from]))
+
+
+def leave_one_out(events: Events) -> Split:
+    """Tests on each sequence's last event, and validates on the one before.
+
+    A first event cannot be predicted, so it is always learned.
+    """
+    positions, lengths = events.sequences.positions(), events.sequences.lengths
+    later = np.repeat(lengths, lengths) - 1 - positions
+    parts = np.maximum(Part.TEST - later, Part.TRAIN)
+    return Split.of(events, np.where(positions > 0, parts, Part.TRAIN))
+
+
+def by_sequence(events: Events, validation_from: int, test_from: int) -> Split:
+    """Holds out whole sequences, from the given sequence numbers on."""
+    owners = events.sequences.owners()
+    return Split.of(events, np.digitize(owners, [validation_from, test_from]))

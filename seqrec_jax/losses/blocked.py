@@ -1,0 +1,131 @@
+"""Applies any loss to queries and shared candidates, a block of queries at a time.
+
+A block's scores stay in the cache, and its gradients are taken in the same pass, so no
+score is stored or computed twice. Memory grows with the block, not with the batch.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
+
+from seqrec_jax.parallel.mesh import DATA_AXIS
+
+Loss = Callable[..., jax.Array]
+
+
+class Candidates(NamedTuple):
+    """Items to score: `query . vectors + bias`. One with a negative id never counts."""
+
+    ids: jax.Array
+    vectors: jax.Array
+    bias: jax.Array | None = None
+
+
+class _Queries(NamedTuple):
+    vectors: jax.Array
+    positives: jax.Array
+    targets: jax.Array
+    weights: jax.Array
+
+
+def block_size(candidates: int) -> int:
+    """How many queries to score at once on this backend."""
+    if jax.default_backend() == "cpu":
+        return min(max(2**22 // candidates, 32), 256)
+    return max(2**27 // candidates, 128)
+
+
+def blocked_loss(
+    loss: Loss,
+    queries_QxD: jax.Array,
+    targets: Candidates,
+    negatives: Candidates,
+    weights_Q: jax.Array,
+    *,
+    block: int | None = None,
+    mesh: Mesh | None = None,
+) -> jax.Array:
+    """The weighted sum of `loss` over the queries. Differentiable in reverse mode.
+
+    Args:
+      loss: One of `seqrec_jax.losses.functions`, or any with their signature.
+      queries_QxD: Query vectors.
+      targets: One candidate for each query.
+      negatives: Candidates shared by all queries. A query's own target is masked
+        among them, so passing the whole catalogue gives the exact softmax.
+      weights_Q: Constant weights; 0 for padding.
+      block: The most queries scored at once.
+      mesh: Splits the queries over its data axis.
+    """
+    positives_Q = (queries_QxD * targets.vectors).sum(-1)
+    if targets.bias is not None:
+        positives_Q += targets.bias
+    kernel = functools.partial(_kernel, loss, block or block_size(len(negatives.ids)))
+    if mesh is not None and mesh.shape[DATA_AXIS] > 1:
+        kernel = _across_devices(kernel, mesh)
+
+    def forward(queries: _Queries, negatives: Candidates) -> tuple[jax.Array, Any]:
+        own, (value, *shared) = kernel(queries, negatives)
+        return value, (own, shared)
+
+    def backward(gradients: Any, scale: jax.Array) -> tuple[Any, Any]:
+        own, shared = jax.tree.map(lambda gradient: gradient * scale, gradients)
+        return _Queries(*own, None, None), Candidates(None, *shared)  # type: ignore[arg-type,call-arg]
+
+    total = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
+    total.defvjp(forward, backward)
+    return total(_Queries(queries_QxD, positives_Q, targets.ids, weights_Q), negatives)
+
+
+def _kernel(loss: Loss, block: int, queries: _Queries, negatives: Candidates) -> Any:
+    """The gradients for each query, and the sums: loss, vector and bias gradients."""
+    size = len(queries.targets)
+    blocks = -(-size // block)
+    block = -(-size // blocks)
+    ids_N, vectors_NxD, bias_N = negatives
+    vectors_DxN = vectors_NxD.T
+
+    def in_blocks(array: jax.Array) -> jax.Array:
+        padding = [(0, blocks * block - size)] + [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, padding).reshape(blocks, block, *array.shape[1:])
+
+    def one_block(sums: Any, each: _Queries) -> tuple[Any, Any]:
+        where_QxN = (ids_N != each.targets[:, None]) & (ids_N >= 0)
+        scores_QxN = each.vectors @ vectors_DxN
+        if bias_N is not None:
+            scores_QxN += bias_N
+        losses_Q, pull_back = jax.vjp(
+            functools.partial(loss, where=where_QxN), each.positives, scores_QxN
+        )
+        d_positives_Q, d_scores_QxN = pull_back(each.weights)
+        found = (
+            (losses_Q * each.weights).sum(),
+            each.vectors.T @ d_scores_QxN,
+            None if bias_N is None else d_scores_QxN.sum(0),
+        )
+        own = d_scores_QxN @ vectors_NxD, d_positives_Q
+        return jax.tree.map(jnp.add, sums, found), own
+
+    # Made from a query's array, the zeros are per-device values inside `shard_map`.
+    zeros = jax.tree.map(
+        lambda like: jnp.zeros_like(queries.positives, shape=jnp.shape(like)),
+        (0.0, vectors_DxN, bias_N),
+    )
+    (value, d_vectors_DxN, d_bias_N), own = jax.lax.scan(
+        one_block, zeros, jax.tree.map(in_blocks, queries)
+    )
+    own = jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:size], own)
+    return own, (value, d_vectors_DxN.T, d_bias_N)
+
+
+def _across_devices(kernel: Callable[..., Any], mesh: Mesh) -> Any:
+    def on_device(queries: _Queries, negatives: Candidates) -> Any:
+        own, sums = kernel(queries, negatives)
+        return own, jax.lax.psum(sums, DATA_AXIS)
+
+    specs = PartitionSpec(DATA_AXIS), PartitionSpec()
+    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=specs)

@@ -1,0 +1,1 @@
+"""The device mesh, and random numbers that do not depend on it."""

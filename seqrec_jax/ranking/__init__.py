@@ -1,0 +1,1 @@
+"""The one path from a model to ordered lists, and the metrics of those lists."""

@@ -1,0 +1,95 @@
+"""How each kind of model plugs into ranking: a query for a history, and its scores."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from seqrec_jax.data.packing import Batch, packed_batches
+from seqrec_jax.models.build import Model
+from seqrec_jax.models.counting import CountingModel
+from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.parallel.mesh import by_rows, divisible, padded, replicated
+from seqrec_jax.ranking.histories import Histories
+
+Scores = Callable[[Any, jax.Array], jax.Array]
+
+
+class Scorer(Protocol):
+    """`scores(arrays, queries)` is a pure function that gives BxV scores."""
+
+    arrays: Any
+    scores: Scores
+
+    def queries(self, histories: Histories) -> np.ndarray:
+        """One row for each history. None of them is empty."""
+
+
+def make_scorer(
+    model: Model, weights: Any, max_length: int | None, mesh: Mesh
+) -> Scorer:
+    weights = jax.device_put(weights, replicated(mesh))
+    if isinstance(model, CountingModel):
+        return CountingScorer(model, weights)
+    assert max_length is not None
+    return NeuralScorer(model, weights, max_length, mesh)
+
+
+class CountingScorer:
+    def __init__(self, model: CountingModel, fitted: Any) -> None:
+        self.arrays = fitted
+        self.scores: Scores = model.scores
+
+    def queries(self, histories: Histories) -> np.ndarray:
+        return histories.items[histories.ends - 1]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _encode(model: NextItemModel, weights: Any, batch: Batch) -> jax.Array:
+    return model.apply(weights, batch)[0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _candidates(model: NextItemModel, weights: Any) -> Any:
+    vectors_VxD, bias_V = model.apply(weights, method="candidates")
+    return vectors_VxD.T, bias_V
+
+
+def _products(candidates: Any, queries_BxD: jax.Array) -> jax.Array:
+    vectors_DxV, bias_V = candidates
+    scores_BxV = queries_BxD @ vectors_DxV
+    return scores_BxV if bias_V is None else scores_BxV + bias_V
+
+
+class NeuralScorer:
+    def __init__(
+        self, model: NextItemModel, weights: Any, max_length: int, mesh: Mesh
+    ) -> None:
+        self.arrays = _candidates(model, weights)
+        self.scores: Scores = _products
+        self._encode = functools.partial(_encode, model, weights)
+        self._max_length, self._mesh = max_length, mesh
+
+    def queries(self, histories: Histories) -> np.ndarray:
+        length = self._max_length
+        windows, window, position = histories.windows(length)
+        positions = 3200 if jax.default_backend() == "cpu" else 2**16
+        rows = 1 if len(window) == 1 else max(positions // length, 1)
+        batches, slots = packed_batches(histories.items, windows, rows, length)
+        step_of, slot_of = np.divmod(slots[window] + position, rows * length)
+        order = np.argsort(step_of, kind="stable")
+        in_step = np.split(order, np.cumsum(np.bincount(step_of))[:-1])
+
+        queries_QxD = np.empty((len(window), self.arrays[0].shape[0]), np.float32)
+        for step, chosen in enumerate(in_step):
+            batch = padded(
+                Batch(*(x[step] for x in batches)), divisible(rows, self._mesh)
+            )
+            states = np.asarray(
+                self._encode(jax.device_put(batch, by_rows(self._mesh)))
+            )
+            queries_QxD[chosen] = states.reshape(-1, states.shape[-1])[slot_of[chosen]]
+        return queries_QxD

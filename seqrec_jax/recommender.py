@@ -1,0 +1,165 @@
+"""A trained model with its vocabulary: what users hold."""
+
+import functools
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqrec_jax.config import settings
+from seqrec_jax.config.schema import Config, MeshConfig
+from seqrec_jax.data.sequences import Sequences
+from seqrec_jax.data.sources import read_source, with_source
+from seqrec_jax.data.vocabulary import UNKNOWN
+from seqrec_jax.errors import UsageError
+from seqrec_jax.parallel.mesh import make_mesh
+from seqrec_jax.ranking.histories import Histories
+from seqrec_jax.ranking.ranker import NO_ITEM, Lists, Ranker
+from seqrec_jax.reevaluation import evaluate_again
+from seqrec_jax.run_folder import Run, RunFolder
+
+_log = logging.getLogger(__name__)
+
+
+class Recommendation(NamedTuple):
+    item_id: str
+    score: float
+
+
+class Recommender:
+    """Comes from `seqrec_jax.train` or `seqrec_jax.load`."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def __repr__(self) -> str:
+        return f"<Recommender: {self.config.model.name}, {len(self.item_ids):,} items>"
+
+    @property
+    def config(self) -> Config:
+        """Every setting, as resolved."""
+        return self.run.config
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The contents of `metrics.json`."""
+        return self.run.metrics
+
+    @property
+    def item_ids(self) -> list[str]:
+        """The items that can be recommended, most popular first."""
+        return self.run.states.served.vocabulary.ids
+
+    def recommend(
+        self,
+        items: Iterable[Any],
+        k: int = 10,
+        *,
+        allow: Iterable[Any] | None = None,
+        deny: Iterable[Any] = (),
+    ) -> list[Recommendation]:
+        """The best `k` next items after one history, oldest item first.
+
+        Unknown items are skipped, and a history without a known one gets the most
+        popular items; both are logged. The list is shorter where fewer items are left.
+
+        Args:
+          items: The history's ids.
+          k: The most items to return.
+          allow: If given, only these ids are returned.
+          deny: These ids are never returned.
+        """
+        history = self._encode(items)
+        sequences = Sequences(history, np.array([0, len(history)]))
+        return next(self._lists(sequences, k, allow, deny))
+
+    def recommend_all(
+        self,
+        source: Any,
+        k: int = 10,
+        *,
+        allow: Iterable[Any] | None = None,
+        deny: Iterable[Any] = (),
+        **options: Any,
+    ) -> Iterator[tuple[str, list[Recommendation]]]:
+        """Each sequence's id and list, for a whole event log, a few at a time.
+
+        The log's columns are detected afresh, or named in `options` as for `train`. No
+        training filter applies.
+        """
+        config, table = with_source(settings.build(options), source)
+        parts = (part for part in read_source(config.data, table) if part is not None)
+        events = functools.reduce(lambda a, b: a.followed_by(b), parts)
+        items = self._encode(events.item_ids)[events.sequences.items]
+        lists = self._lists(Sequences(items, events.sequences.offsets), k, allow, deny)
+        return zip(events.sequence_ids, lists, strict=True)
+
+    def evaluate(self, source: Any = None, **options: Any) -> dict[str, Any]:
+        """Scores the tested state again, on the run's test set or on other data's.
+
+        Other data is split as the run's was; if that had a ready test set, the other
+        data is one too. `options` are `train`'s `data`, `split`, `eval` and `mesh`
+        settings. Data whose targets the model has learned is refused.
+        """
+        return evaluate_again(self.run, source, settings.parse(options))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a run folder, which can be moved. It never overwrites another run."""
+        folder = RunFolder(path)
+        folder.claim(self.config, self.run.data_hash)
+        if not folder.finished:
+            folder.write(self.run)
+
+    @functools.cached_property
+    def _ranker(self) -> Ranker:
+        # One list is too little work to share between devices.
+        return self.run.states.served.ranker(self.config, make_mesh(MeshConfig(data=1)))
+
+    def _encode(self, ids: Iterable[Any]) -> np.ndarray:
+        if isinstance(ids, str):
+            raise UsageError(
+                f"Pass a list of item ids, such as [{ids!r}], not one string."
+            )
+        return self._ranker.vocabulary.encode(str(each).strip() for each in ids)
+
+    def _lists(
+        self,
+        sequences: Sequences,
+        k: int,
+        allow: Iterable[Any] | None,
+        deny: Iterable[Any],
+    ) -> Iterator[list[Recommendation]]:
+        if k < 1:
+            raise UsageError(f"--k is {k}; it must be at least 1.")
+        # The spare last place takes the unknown ids.
+        allowed = np.full(len(self.item_ids) + 1, allow is None)
+        allowed[self._encode(() if allow is None else allow)] = True
+        allowed[self._encode(deny)] = False
+
+        histories = Histories.whole(sequences)
+        if unknown := int((sequences.items == UNKNOWN).sum()):
+            _log.warning(
+                "Skipped %d unknown of %d history items.", unknown, len(sequences.items)
+            )
+        if cold := int((histories.starts == histories.ends).sum()):
+            which = (
+                "The history has" if len(sequences) == 1 else f"{cold} histories have"
+            )
+            _log.warning("%s no known item; recommending popular items.", which)
+        found = self._ranker.lists(histories, k, allowed[:-1])
+        return (each for _, lists in found for each in self._with_ids(lists))
+
+    def _with_ids(self, lists: Lists) -> Iterator[list[Recommendation]]:
+        ids = self.item_ids
+        for items, scores in zip(
+            lists.items.tolist(), lists.scores.tolist(), strict=True
+        ):
+            pairs = zip(items, scores, strict=True)
+            yield [Recommendation(ids[i], score) for i, score in pairs if i != NO_ITEM]
+
+
+def load(path: str | os.PathLike[str]) -> Recommender:
+    """Opens a finished run folder. It needs neither the data nor the same devices."""
+    return Recommender(RunFolder(path).read())

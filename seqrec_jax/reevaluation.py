@@ -1,0 +1,84 @@
+"""Scores a finished run again, under other settings or on other data."""
+
+import dataclasses
+from typing import Any
+
+from seqrec_jax.config import settings
+from seqrec_jax.config.resolve import excludes_seen
+from seqrec_jax.config.schema import Config, MeshConfig, SplitConfig
+from seqrec_jax.config.settings import Settings
+from seqrec_jax.data import overlap
+from seqrec_jax.data.benchmarks import BENCHMARKS
+from seqrec_jax.data.sources import load_dataset, read_source, with_source
+from seqrec_jax.data.splits import Part, Split, by_sequence
+from seqrec_jax.errors import UsageError
+from seqrec_jax.parallel.mesh import make_mesh
+from seqrec_jax.ranking.evaluation import evaluate, protocol_of
+from seqrec_jax.run_folder import Run
+
+# Separate logs can agree on a few events by chance.
+_CHANCE_OVERLAP = 0.1
+
+
+def evaluate_again(run: Run, source: Any, given: Settings) -> dict[str, Any]:
+    """The tested state's test metrics. See `Recommender.evaluate`."""
+    for name in given:
+        if name.partition(".")[0] not in ("data", "split", "eval", "mesh"):
+            raise UsageError(f"Evaluation ignores --{name}; remove it.")
+    if given.get("eval.exclude_seen") == "auto":
+        usual = excludes_seen(run.metrics["data"]["repeat_share"])
+        given = given | {"eval.exclude_seen": usual}
+    split, config = _test_split(
+        run, given.get("data") if source is None else source, given
+    )
+    ranker = run.states.tested.ranker(config, make_mesh(config.mesh))
+    protocol = protocol_of(config) | {"refit": run.config.train.refit}
+    return evaluate(ranker, split, Part.TEST) | {"protocol": protocol}
+
+
+def _test_split(run: Run, source: Any, given: Settings) -> tuple[Split, Config]:
+    """The events to test on, and the settings that chose them."""
+    saved = dataclasses.replace(run.config, mesh=MeshConfig())
+    config, table = with_source(saved, source)
+    is_other = table is not None or config.data.source != saved.data.source
+    is_benchmark = config.data.source in BENCHMARKS
+    if is_other:
+        config = settings.replace(config, {"data.test": None, "train.refit": "none"})
+    if "split.method" in given or "data.test" in given or (is_other and is_benchmark):
+        config = dataclasses.replace(config, split=SplitConfig())
+    config = settings.replace(config, given)
+
+    if "data.test" in given:
+        only = {"data": given["data.test"], "data.test": None}
+        split = _all_queries(settings.replace(config, only), None)
+    elif is_other and not is_benchmark and config.split.method is None:
+        split = _all_queries(config, table)
+    else:
+        split, config, _, data_hash = load_dataset(config, table)
+        if data_hash != run.data_hash and source is None:
+            raise UsageError(
+                f"{saved.data.source} has changed since this run; to score the run on "
+                "it as it is now, name it with --data."
+            )
+        if (data_hash, config.data, config.split) == (
+            run.data_hash,
+            saved.data,
+            saved.split,
+        ):
+            return split, config
+    _refuse_learned_targets(run, split)
+    return split, config
+
+
+def _all_queries(config: Config, table: Any) -> Split:
+    return by_sequence(read_source(config.data, table).train, 0, 0)
+
+
+def _refuse_learned_targets(run: Run, split: Split) -> None:
+    queries = split.queries(Part.TEST)
+    learned = overlap.share_learned(run.learned_sample, split.events, queries)
+    if learned > _CHANCE_OVERLAP:
+        raise UsageError(
+            f"The model has learned about {learned:.0%} of these test targets, so the "
+            "metrics would flatter it; pass events that it has not seen."
+        )

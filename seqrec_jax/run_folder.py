@@ -1,0 +1,177 @@
+"""The files of a run. `docs/runs.md` describes the format."""
+
+import json
+import os
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqrec_jax.config import settings
+from seqrec_jax.config.schema import Config
+from seqrec_jax.data.vocabulary import Vocabulary
+from seqrec_jax.errors import UsageError
+from seqrec_jax.files import write_atomically
+from seqrec_jax.ranking.fitted import Fitted
+from seqrec_jax.training.checkpoints import load_arrays, save_arrays
+from seqrec_jax.training.fit import States
+
+FORMAT_VERSION = 1
+
+_LIBRARIES = (
+    "seqrec-jax",
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "numpy",
+)
+_ENTRIES = ("config.cfg", "metrics.json", "log.jsonl", "snapshots", "tested", "served")
+# These say where a run happens, not what it is.
+_FREE_TO_CHANGE = ("data", "data.test", "mesh.data", "mesh.model")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run, in memory.
+
+    Attributes:
+      config: The resolved settings.
+      data_hash: The fingerprint of the events as read.
+      states: The tested and the served weights, with their vocabularies.
+      metrics: The contents of `metrics.json`.
+      log: An entry for each epoch.
+      learned_sample: Hashes of some of the events that the tested state learned.
+    """
+
+    config: Config
+    data_hash: str
+    states: States
+    metrics: dict[str, Any]
+    log: list[dict[str, Any]]
+    learned_sample: list[int]
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.snapshots = self.path / "snapshots"
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "run.json").exists()
+
+    @property
+    def finished(self) -> bool:
+        return self.started and (self.path / "metrics.json").exists()
+
+    def check_data(self, data_hash: str) -> None:
+        if self.started and self._manifest()["data_hash"] != data_hash:
+            raise UsageError(
+                f"{self.path} holds a run on other data: the file, or how it is read, "
+                "has changed. Pass a new --workdir."
+            )
+
+    def claim(self, config: Config, data_hash: str) -> None:
+        """Marks a new folder as this run's, or checks that a used one is."""
+        flat = settings.flatten(config)
+        if self.started:
+            self.check_data(data_hash)
+            saved = self._manifest()["config"]
+            for name in flat | saved:
+                if name not in _FREE_TO_CHANGE and flat.get(name) != saved.get(name):
+                    raise UsageError(
+                        f"{self.path} holds a run with another configuration: --{name} "
+                        f"was {saved.get(name)} and is now {flat.get(name)}. "
+                        "Pass the same flags, or a new --workdir."
+                    )
+        else:
+            for name in _ENTRIES:
+                if (self.path / name).exists():
+                    raise UsageError(
+                        f"{self.path} is not a run folder, and its {name} would be "
+                        "overwritten. Pass a new --workdir."
+                    )
+        if not self.finished:
+            versions = {name: metadata.version(name) for name in _LIBRARIES}
+            manifest = {
+                "format_version": FORMAT_VERSION,
+                "versions": versions,
+                "data_hash": data_hash,
+                "config": flat,
+            }
+            self._write("run.json", json.dumps(manifest, indent=2))
+            self._write("config.cfg", *settings.as_flags(flat))
+
+    def write_log(self, log: list[dict[str, Any]]) -> None:
+        self._write("log.jsonl", *map(json.dumps, log))
+
+    def write(self, run: Run) -> None:
+        """Finishes a claimed folder."""
+        tested, served = run.states
+        self._write_state("tested", tested)
+        if served is not tested:
+            self._write_state("served", served)
+        self._write("tested/learned_sample.json", json.dumps(run.learned_sample))
+        self.write_log(run.log)
+        # Last of all, since it marks the run as finished.
+        self._write("metrics.json", json.dumps(run.metrics, indent=2))
+
+    def read(self) -> Run:
+        if not self.started:
+            raise UsageError(
+                f"{self.path} holds no run; check --workdir, or train first."
+            )
+        manifest = self._manifest()
+        if not self.finished:
+            raise UsageError(
+                f"The run in {self.path} is not finished; repeat its train command."
+            )
+        config = settings.build(manifest["config"])
+        tested = self._read_state("tested")
+        served = self._read_state("served") if config.train.refit == "all" else tested
+        log = (self.path / "log.jsonl").read_text().splitlines()
+        return Run(
+            config,
+            manifest["data_hash"],
+            States(tested, served),
+            self._read("metrics.json"),
+            list(map(json.loads, log)),
+            self._read("tested/learned_sample.json"),
+        )
+
+    def _manifest(self) -> dict[str, Any]:
+        manifest = self._read("run.json")
+        version = manifest.get("format_version")
+        if version != FORMAT_VERSION:
+            raise UsageError(
+                f"{self.path} has format version {version}, and this seqrec-jax reads "
+                f"version {FORMAT_VERSION}; upgrade seqrec-jax."
+            )
+        return manifest
+
+    def _write_state(self, name: str, state: Fitted) -> None:
+        ids, counts = state.vocabulary.ids, state.vocabulary.counts.tolist()
+        self._write(
+            f"{name}/vocabulary.json", json.dumps({"ids": ids, "counts": counts})
+        )
+        save_arrays(self.path / name / "weights", state.weights)
+
+    def _read_state(self, name: str) -> Fitted:
+        saved = self._read(f"{name}/vocabulary.json")
+        vocabulary = Vocabulary(saved["ids"], np.array(saved["counts"]))
+        return Fitted(vocabulary, load_arrays(self.path / name / "weights"))
+
+    def _write(self, name: str, *lines: str) -> None:
+        write_atomically(self.path / name, "".join(f"{line}\n" for line in lines))
+
+    def _read(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except ValueError as error:
+            raise UsageError(
+                f"{self.path / name} is damaged ({error}); restore it, or train again."
+            ) from None

@@ -1,0 +1,131 @@
+"""`train`: from a source and settings to a recommender, with or without a folder."""
+
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from seqrec_jax.config import settings
+from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.resolve import check, resolve
+from seqrec_jax.config.schema import Config
+from seqrec_jax.data import overlap
+from seqrec_jax.data.sources import load_dataset, with_source
+from seqrec_jax.data.splits import Part, Split
+from seqrec_jax.errors import UsageError
+from seqrec_jax.parallel.mesh import make_mesh
+from seqrec_jax.ranking.evaluation import protocol_of
+from seqrec_jax.recommender import Recommender
+from seqrec_jax.run_folder import Run, RunFolder
+from seqrec_jax.training.checkpoints import Journal, Snapshots
+from seqrec_jax.training.fit import fit, last_part_before_test
+from seqrec_jax.training.loop import Loop
+from seqrec_jax.training.progress import Progress
+
+
+def train(
+    data: Any = None,
+    *,
+    workdir: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Recommender:
+    """Trains a model, stops early on validation, and tests the best state once.
+
+    Args:
+      data: A file, a benchmark's name, a pandas or Polars frame, or an Arrow table.
+        The synthetic `shop` by default.
+      workdir: A folder to keep the run in. The same call again resumes it, or loads it
+        if it is finished.
+      quiet: Show no progress.
+      **options: Any flag, by name or by section: `model="gru4rec"`, `seed=1`,
+        `train={"epochs": 5}`, `**{"data.item_column": "sku"}`.
+    """
+    began, progress = time.monotonic(), Progress(quiet)
+    asked, table = with_source(settings.build(options), data)
+    check(asked)
+    mesh = make_mesh(asked.mesh)
+    folder = None if workdir is None else RunFolder(workdir)
+
+    split, config, protocol, data_hash = load_dataset(asked, table)
+    statistics = split.statistics()
+    config = resolve(config, statistics, protocol)
+    if config.loss.name and not statistics.targets:
+        raise UsageError(
+            "No sequence has two training events, so there is no next item to learn; "
+            "check the sequence column (--data.session_column, --data.user_column)."
+        )
+    if folder:
+        folder.claim(config, data_hash)
+        if folder.finished:
+            progress.note(f"The run in {folder.path} is already finished.")
+            return Recommender(folder.read())
+
+    snapshots = folder and Snapshots(folder.snapshots, began)
+    loop = Loop(config, mesh, progress, snapshots, folder and folder.write_log)
+    journal, resumed_from = loop.journal, loop.journal.step
+    progress.note(_introduction(asked, config, split, statistics))
+    if resumed_from:
+        progress.note(f"Resuming from step {resumed_from}.")
+    states = fit(config, split, mesh, loop)
+
+    learned = np.flatnonzero(
+        split.scored & (split.parts <= last_part_before_test(config))
+    )
+    sample = overlap.sample_of(split.events, learned)
+    metrics = journal.metrics | {
+        "data": _sizes(split)
+        | {"repeat_share": statistics.repeat_share}
+        | journal.metrics["data"],
+        "protocol": protocol_of(config),
+        "timing": {"mesh": list(mesh.devices.shape), "resumed_from_step": resumed_from}
+        | _timing(journal, began),
+    }
+    run = Run(config, data_hash, states, metrics, journal.log, sample)
+    if folder and snapshots:
+        folder.write(run)
+        snapshots.clear()
+    return Recommender(run)
+
+
+def _sizes(split: Split) -> dict[str, int]:
+    events = split.events
+    return {
+        "sequences": len(events.sequences),
+        "items": len(events.item_ids),
+        "events": len(split.parts),
+    }
+
+
+def _timing(journal: Journal, began: float) -> dict[str, float]:
+    targets, seconds = (
+        sum(e[key] for e in journal.log) for key in ("targets", "seconds")
+    )
+    return {
+        "total_s": journal.earlier_seconds + time.monotonic() - began,
+        "compile_s": journal.compile_seconds,
+        "targets_per_s": targets / seconds,
+    }
+
+
+def _introduction(
+    asked: Config, config: Config, split: Split, statistics: Statistics
+) -> str:
+    """What was read, and every setting that was chosen for the user."""
+    sizes = ", ".join(f"{count:,} {name}" for name, count in _sizes(split).items())
+    given = settings.flatten(asked)
+    chosen = {
+        name: value
+        for name, value in settings.flatten(config).items()
+        if given.get(name, "auto") == "auto"
+    }
+    seen = "excluded from" if config.eval.exclude_seen == "true" else "kept in"
+    return (
+        f"{asked.data.source}: {sizes}. {statistics.targets:,} training targets, "
+        f"{len(split.queries(Part.VALIDATION)):,} validation and "
+        f"{len(split.queries(Part.TEST)):,} test queries.\n"
+        f"{statistics.repeat_share:.1%} of the training targets repeat an item; "
+        f"seen items are {seen} the lists.\n"
+        f"Training {config.model.name} with {' '.join(settings.as_flags(chosen))}"
+    )

@@ -1,0 +1,1 @@
+"""Objectives, optimisers, the compiled step, the loop and its checkpoints."""

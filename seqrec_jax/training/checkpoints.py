@@ -1,0 +1,85 @@
+"""Orbax checkpoints: a model's weights, and snapshots to resume from."""
+
+import dataclasses
+import json
+import shutil
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+# Saving takes at most one part in this many of a run's time.
+_SAVING_RATIO = 30
+
+
+@dataclass
+class Journal:
+    """Where a run stands. With the arrays, it is all that resuming needs."""
+
+    stage: int = 0
+    epoch: int = 0  # Finished in this stage.
+    epoch_step: int = 0
+    stage_step: int = 0
+    step: int = 0
+    epoch_loss: float = 0.0
+    epoch_seconds: float = 0.0
+    best_epoch: int = 0
+    best_score: float = -1.0
+    compile_seconds: float = 0.0
+    earlier_seconds: float = 0.0  # Spent before this process.
+    log: list[dict[str, Any]] = field(default_factory=list)
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+
+def save_arrays(path: Path, tree: Any) -> None:
+    """Saves nested dictionaries of arrays. The folder appears whole or not at all."""
+    with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+        checkpointer.save(path.absolute(), jax.tree.map(np.asarray, tree), force=True)
+
+
+def load_arrays(path: Path) -> Any:
+    with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+        return checkpointer.restore(path.absolute())
+
+
+class Snapshots:
+    """Keeps a run's newest snapshot, in a folder named by its step."""
+
+    def __init__(self, folder: Path, began: float) -> None:
+        """`began` is when this process's share of the run did, by `time.monotonic`."""
+        self._folder, self._began = folder, began
+        self._due_at = 0.0
+
+    def _saved(self) -> list[Path]:
+        whole = (path for path in self._folder.glob("*") if path.name.isdigit())
+        return sorted(whole, key=lambda path: int(path.name))
+
+    def due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    def save(self, journal: Journal, trees: dict[str, Any]) -> None:
+        began, older = time.monotonic(), self._saved()
+        if older and int(older[-1].name) == journal.step:
+            return
+        spent = {"earlier_seconds": journal.earlier_seconds + began - self._began}
+        text = json.dumps(dataclasses.asdict(journal) | spent).encode()
+        arrays = {name: jax.tree.leaves(tree) for name, tree in trees.items() if tree}
+        arrays["journal"] = [np.frombuffer(text, np.uint8)]
+        save_arrays(self._folder / str(journal.step), arrays)
+        for path in older:
+            shutil.rmtree(path)
+        self._due_at = began + _SAVING_RATIO * (time.monotonic() - began)
+
+    def load(self) -> tuple[Journal, dict[str, list[np.ndarray]]] | None:
+        """The newest journal, and the leaves of each tree that was saved with it."""
+        if not (saved := self._saved()):
+            return None
+        arrays = load_arrays(saved[-1])
+        return Journal(**json.loads(arrays.pop("journal")[0].tobytes())), arrays
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)

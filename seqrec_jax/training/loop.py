@@ -1,0 +1,222 @@
+"""The one training loop. A batch depends on the seed, stage, epoch and step alone."""
+
+import functools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jax.sharding import Mesh
+
+from seqrec_jax.config.schema import Config
+from seqrec_jax.data.packing import Batch
+from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
+from seqrec_jax.errors import NotANumberError
+from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.parallel.mesh import replicated
+from seqrec_jax.training.checkpoints import Journal, Snapshots
+from seqrec_jax.training.interrupts import deferred_interrupts
+from seqrec_jax.training.objective import NextItemObjective
+from seqrec_jax.training.progress import Progress
+from seqrec_jax.training.sparse import map_tables
+from seqrec_jax.training.stages import Stage
+from seqrec_jax.training.step import STEPS_PER_CALL, Stepper, TrainState
+
+_AVERAGES_PER_EPOCH = 16
+_CURE = "lower --train.learning_rate"
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _towards(average: Any, weights: Any, share: float) -> Any:
+    return optax.incremental_update(weights, average, share)
+
+
+class Loop:
+    """Runs stages one after another, each from the weights that the last one kept.
+
+    Attributes:
+      journal: Where the run stands; read from the newest snapshot if there is one.
+      trees: The `state` that steps change, its `average`, the `best` weights so far,
+        and any weights that the caller adds for snapshots to keep.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        mesh: Mesh,
+        progress: Progress,
+        snapshots: Snapshots | None = None,
+        on_log: Callable[[list[dict[str, Any]]], None] | None = None,
+    ) -> None:
+        self._config, self._mesh, self._progress = config, mesh, progress
+        self._snapshots, self._on_log = snapshots, on_log
+        self._vocabulary: Vocabulary | None = None
+        self.trees: dict[str, Any] = {}
+        self.journal, self._saved = (snapshots and snapshots.load()) or (Journal(), {})
+
+    def run(self, model: NextItemModel, stage: Stage) -> Any:
+        """Trains to the end of a stage, and returns the weights to keep."""
+        self._enter(model, stage)
+        while not self._finished(stage):
+            with (
+                deferred_interrupts() if self._snapshots else nullcontext([]) as caught
+            ):
+                self._epoch(stage, caught)
+                if caught:
+                    self._save()
+                    self._progress.note(
+                        f"Stopped at step {self.journal.step}; the same command resumes."
+                    )
+        self.trees["state"] = self._stepper.to_host(self.trees["state"])
+        if not stage.watch:
+            self.trees["best"] = _to_host(self._weights())
+        self.journal.stage += 1
+        self.journal.epoch = self.journal.stage_step = 0
+        return self.trees["best"]
+
+    def _enter(self, model: NextItemModel, stage: Stage) -> None:
+        self._objective = NextItemObjective(model, self._config, self._mesh)
+        self._stepper = Stepper(self._objective, stage.vocabulary.counts)
+        with self._compiling():
+            state = self._stepper.initial_state()
+        if self._saved:
+            for name, leaves in self._saved.items():
+                like = state if name == "state" else state.weights
+                self.trees[name] = jax.tree.unflatten(jax.tree.structure(like), leaves)
+            state, self._saved = self.trees["state"], {}
+        else:
+            if self._vocabulary is not None:
+                kept = self.trees["state"]._replace(weights=self.trees.pop("best"))
+                old_rows = self._vocabulary.encode(stage.vocabulary.ids)
+                state = _renumbered(kept, state, old_rows)
+            self.trees["average"] = (
+                state.weights if self._config.train.averaging else None
+            )
+        self._vocabulary = stage.vocabulary
+        self.trees["state"] = self._stepper.to_devices(state)
+        average = _to_host(self.trees.get("average"))
+        self.trees["average"] = jax.device_put(average, replicated(self._mesh))
+
+    def _finished(self, stage: Stage) -> bool:
+        journal, patience = self.journal, self._config.train.patience
+        stale = journal.epoch - journal.best_epoch if stage.watch else 0
+        return journal.epoch >= stage.epochs or bool(patience and stale >= patience)
+
+    def _epoch(self, stage: Stage, interrupts: list[int]) -> None:
+        """Trains to the end of the current epoch, or until interrupted."""
+        journal, clock = self.journal, time.perf_counter()
+        rng = np.random.default_rng([self._config.seed, journal.stage, journal.epoch])
+        batches = self._objective.batches(stage.items, stage.windows(rng), rng)
+        steps, targets = len(batches.items), int(np.count_nonzero(batches.weights))
+        title = f"{stage.name} epoch {journal.epoch + 1}/{stage.epochs}"
+        with self._progress.bar(title, journal.epoch_step, steps) as show:
+            for start in range(journal.epoch_step, steps, STEPS_PER_CALL):
+                compiled_before = journal.compile_seconds
+                self._steps(
+                    Batch(*(x[start : start + STEPS_PER_CALL] for x in batches))
+                )
+                self._average(steps)
+                if self._snapshots and self._snapshots.due():
+                    self._save()
+                began, clock = clock, time.perf_counter()
+                compiling = journal.compile_seconds - compiled_before
+                journal.epoch_seconds += clock - began - compiling
+                done = journal.epoch_step
+                show(done, targets * done / steps / journal.epoch_seconds)
+                if interrupts:
+                    return
+        self._end_epoch(stage, targets)
+
+    def _steps(self, batches: Batch) -> None:
+        journal, state, steps = self.journal, self.trees["state"], len(batches.items)
+        if self._stepper.compiled is None:
+            with self._compiling():
+                self._stepper.compile(state, batches)
+        self.trees["state"], found = self._stepper(state, batches, journal.step)
+        losses = np.asarray(found)
+        if not np.isfinite(losses).all():
+            step = journal.step + 1 + np.isfinite(losses).argmin()
+            raise NotANumberError(f"The loss is NaN at step {step}; {_CURE}.")
+        journal.epoch_loss += float(losses.sum())
+        journal.epoch_step += steps
+        journal.stage_step += steps
+        journal.step += steps
+
+    def _average(self, epoch_steps: int) -> None:
+        """Moves the average a few times an epoch, not each step: it reads every row."""
+        journal, epochs = self.journal, self._config.train.averaging
+        calls = max(epoch_steps // (STEPS_PER_CALL * _AVERAGES_PER_EPOCH), 1)
+        since_last = (journal.epoch_step - 1) % (calls * STEPS_PER_CALL) + 1
+        if not epochs or (
+            since_last < calls * STEPS_PER_CALL and journal.epoch_step < epoch_steps
+        ):
+            return
+        # Early on, the horizon is short, so that the starting weights are soon forgotten.
+        horizon = min(epochs * epoch_steps, journal.stage_step / 4)
+        self.trees["average"] = _towards(
+            self.trees["average"],
+            self.trees["state"].weights,
+            min(since_last / horizon, 1.0),
+        )
+
+    def _weights(self) -> Any:
+        return self.trees["average"] or self.trees["state"].weights
+
+    def _end_epoch(self, stage: Stage, targets: int) -> None:
+        journal, monitor = self.journal, self._config.train.monitor
+        journal.epoch += 1
+        entry: dict[str, Any] = {
+            "stage": stage.name,
+            "epoch": journal.epoch,
+            "step": journal.step,
+            "loss": journal.epoch_loss / journal.epoch_step,
+            "targets": targets,
+            "seconds": journal.epoch_seconds,
+        }
+        if stage.watch and monitor:
+            try:
+                entry["validation"] = stage.watch(self._weights())
+            except NotANumberError as error:
+                raise NotANumberError(
+                    f"{error} at step {journal.step}; {_CURE}."
+                ) from None
+            if entry["validation"][monitor] > journal.best_score:
+                journal.best_score = entry["validation"][monitor]
+                journal.best_epoch = journal.epoch
+                self.trees["best"] = _to_host(self._weights())
+        journal.epoch_step, journal.epoch_loss, journal.epoch_seconds = 0, 0.0, 0.0
+        journal.log.append(entry)
+        if self._on_log:
+            self._on_log(journal.log)
+        self._progress.epoch(entry, stage.epochs, monitor)
+
+    def _save(self) -> None:
+        assert self._snapshots
+        state = self._stepper.to_host(self.trees["state"])
+        self._snapshots.save(self.journal, self.trees | {"state": state})
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.journal.compile_seconds += time.perf_counter() - began
+
+
+def _to_host(tree: Any) -> Any:
+    return jax.tree.map(np.array, tree)
+
+
+def _renumbered(
+    kept: TrainState, fresh: TrainState, old_rows: np.ndarray
+) -> TrainState:
+    """`kept` for another vocabulary. Items that it lacks get their rows from `fresh`."""
+    known = old_rows != UNKNOWN
+
+    def merge(fresh_table: np.ndarray, kept_table: np.ndarray) -> np.ndarray:
+        fresh_table[known] = kept_table[old_rows[known]]
+        return fresh_table
+
+    return map_tables(merge, fresh, kept)

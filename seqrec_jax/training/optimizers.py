@@ -1,0 +1,28 @@
+"""Optimisers. Each works element by element, so it can update a few rows of a table."""
+
+import jax
+import optax
+
+from seqrec_jax.config.schema import TrainConfig
+
+
+def adagrad(momentum: float = 0.0, eps: float = 1e-6) -> optax.GradientTransformation:
+    """GRU4Rec's Adagrad, before the learning rate: momentum follows the scaling."""
+    scale = optax.scale_by_rss(initial_accumulator_value=0.0, eps=eps)
+    return optax.chain(scale, optax.trace(momentum)) if momentum else scale
+
+
+def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
+    assert config.momentum is not None and config.learning_rate is not None
+    if config.optimizer == "adam":
+        parts = [optax.scale_by_adam(b1=config.momentum, b2=0.98)]
+    else:
+        parts = [adagrad(config.momentum)]
+    if config.weight_decay:
+        parts.append(
+            optax.add_decayed_weights(
+                config.weight_decay,
+                mask=lambda weights: jax.tree.map(lambda w: w.ndim > 1, weights),
+            )
+        )
+    return optax.chain(*parts, optax.scale(-config.learning_rate))

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="seqrec-jax",
+    description="Fast next-item recommendation in JAX and Flax.",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    version="0.1.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["seqrec_jax*"]),
+    package_data={"seqrec_jax": ["py.typed"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "duckdb>=1.3.2",
+        "flax>=0.12.7",
+        "jax>=0.10",
+        "numpy>=2.0",
+        "optax>=0.2.6",
+        "orbax-checkpoint>=0.12.4",
+        "rich>=13",
+        "scipy>=1.14",
+    ],
+    extras_require={
+        "test": ["pandas", "pyarrow", "pytest"],
+        "lint": ["import-linter", "mypy", "ruff"],
+    },
+    entry_points={"console_scripts": ["seqrec = seqrec_jax.cli.main:main"]},
+)
