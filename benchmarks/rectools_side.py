@@ -69,7 +69,7 @@ def main() -> None:
     rate = watch.targets / (watch.ended - watch.began)
     if options.rank:
         users = events["user_id"].unique()
-        model.recommend(users[:512], dataset, k=20, filter_viewed=True)
+        model.recommend(users, dataset, k=20, filter_viewed=True)
         began = time.perf_counter()
         model.recommend(users, dataset, k=20, filter_viewed=True)
         rate = len(users) / (time.perf_counter() - began)

@@ -17,7 +17,7 @@ __all__ = ["Recommendation", "Recommender", "UsageError", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    # Importing JAX takes a second, which `--help` and a mistyped flag need not wait for.
+    # JAX takes a second to import; `--help` and a mistyped flag need not wait.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "runs" if name == "train" else "recommender"

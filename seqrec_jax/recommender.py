@@ -1,6 +1,7 @@
 """A trained model with its vocabulary: what users hold."""
 
 import functools
+import itertools
 import logging
 import os
 from collections.abc import Iterable, Iterator
@@ -73,7 +74,9 @@ class Recommender:
         """
         history = self._encode(items)
         sequences = Sequences(history, np.array([0, len(history)]))
-        return next(self._lists(sequences, k, allow, deny))
+        ((_, lists),) = self._lists(sequences, k, allow, deny)
+        pairs = zip(lists.items[0].tolist(), lists.scores[0].tolist(), strict=True)
+        return [Recommendation(self.item_ids[i], s) for i, s in pairs if i != NO_ITEM]
 
     def recommend_all(
         self,
@@ -83,18 +86,33 @@ class Recommender:
         allow: Iterable[Any] | None = None,
         deny: Iterable[Any] = (),
         **options: Any,
-    ) -> Iterator[tuple[str, list[Recommendation]]]:
-        """Each sequence's id and list, for a whole event log, a few at a time.
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """The best `k` next items after each whole sequence of an event log.
 
         The log's columns are detected afresh, or named in `options` as for `train`. No
         training filter applies.
+
+        Yields:
+          The columns `sequence_id`, `rank`, `item_id` and `score`, for a few thousand
+          sequences at a time. `pandas.DataFrame` takes them as they are.
         """
         config, table = with_source(settings.build(options), source)
-        parts = (part for part in read_source(config.data, table) if part is not None)
-        events = functools.reduce(lambda a, b: a.followed_by(b), parts)
+        events = read_source(config.data, table).whole()
         items = self._encode(events.item_ids)[events.sequences.items]
-        lists = self._lists(Sequences(items, events.sequences.offsets), k, allow, deny)
-        return zip(events.sequence_ids, lists, strict=True)
+        found = self._lists(Sequences(items, events.sequences.offsets), k, allow, deny)
+        sequence_ids = np.array(events.sequence_ids, object)
+        item_ids = np.array(self.item_ids, object)
+
+        def columns(chunk: slice, lists: Lists) -> dict[str, np.ndarray]:
+            rows, places = np.nonzero(lists.items != NO_ITEM)
+            return {
+                "sequence_id": sequence_ids[chunk][rows],
+                "rank": places + 1,
+                "item_id": item_ids[lists.items[rows, places]],
+                "score": lists.scores[rows, places],
+            }
+
+        return itertools.starmap(columns, found)
 
     def evaluate(self, source: Any = None, **options: Any) -> dict[str, Any]:
         """Scores the tested state again, on the run's test set or on other data's.
@@ -130,7 +148,7 @@ class Recommender:
         k: int,
         allow: Iterable[Any] | None,
         deny: Iterable[Any],
-    ) -> Iterator[list[Recommendation]]:
+    ) -> Iterator[tuple[slice, Lists]]:
         if k < 1:
             raise UsageError(f"--k is {k}; it must be at least 1.")
         # The spare last place takes the unknown ids.
@@ -148,16 +166,7 @@ class Recommender:
                 "The history has" if len(sequences) == 1 else f"{cold} histories have"
             )
             _log.warning("%s no known item; recommending popular items.", which)
-        found = self._ranker.lists(histories, k, allowed[:-1])
-        return (each for _, lists in found for each in self._with_ids(lists))
-
-    def _with_ids(self, lists: Lists) -> Iterator[list[Recommendation]]:
-        ids = self.item_ids
-        for items, scores in zip(
-            lists.items.tolist(), lists.scores.tolist(), strict=True
-        ):
-            pairs = zip(items, scores, strict=True)
-            yield [Recommendation(ids[i], score) for i, score in pairs if i != NO_ITEM]
+        return self._ranker.lists(histories, k, allowed[:-1])
 
 
 def load(path: str | os.PathLike[str]) -> Recommender:

@@ -62,8 +62,8 @@ def train(
             progress.note(f"The run in {folder.path} is already finished.")
             return Recommender(folder.read())
 
-    snapshots = folder and Snapshots(folder.snapshots, began)
-    loop = Loop(config, mesh, progress, snapshots, folder and folder.write_log)
+    snapshots = Snapshots(folder.snapshots, began) if folder else None
+    loop = Loop(config, mesh, progress, snapshots, folder.write_log if folder else None)
     journal, resumed_from = loop.journal, loop.journal.step
     progress.note(_introduction(asked, config, split, statistics))
     if resumed_from:

@@ -141,7 +141,7 @@ class TrainConfig:
         "Which held-out events are learned after early stopping.", default="auto"
     )
     refit_epochs: int | None = setting(
-        "The most passes over held-out events; never more than the best epoch's number.",
+        "The most passes over held-out events. The best epoch's number also caps it.",
         COUNT,
     )
 

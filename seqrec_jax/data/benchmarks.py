@@ -1,5 +1,6 @@
 """The named benchmarks: their files, and their published splits and protocols."""
 
+import functools
 import io
 import pickle
 import zipfile
@@ -20,6 +21,9 @@ class Published(NamedTuple):
     train: Events
     validation: Events | None = None
     test: Events | None = None
+
+    def whole(self) -> Events:
+        return functools.reduce(Events.followed_by, filter(None, self))
 
 
 class Benchmark(NamedTuple):
@@ -51,7 +55,7 @@ def _pair_lines(text: bytes) -> Published:
 
 
 def _fold(rows: Iterable[tuple[list[Any], Any]]) -> Events:
-    """Whole sessions from (prefix, target) rows, which list the longest prefix first."""
+    """Whole sessions from (prefix, target) rows that list the longest prefix first."""
     sessions: list[list[int]] = []
     for prefix, target in reversed(list(rows)):
         if len(prefix) == 1:
@@ -94,9 +98,15 @@ _S3REC = (
     f"{_HOST}/RUCAIBox/CIKM2020-S3Rec/2a81540ae18615d88ef88227b0c066e5b74781e5/data"
 )
 _SASREC = f"{_HOST}/asash/ml1m-sas-mapping/56013fb1def17a503613b5b914c2809ed18f607c"
-_GCE_GNN = f"{_HOST}/CCIIPLab/GCE-GNN/212575302e42d64b8cf0b9ffe1b71b0db398d5be/datasets/diginetica"
+_GCE_GNN = (
+    f"{_HOST}/CCIIPLab/GCE-GNN/212575302e42d64b8cf0b9ffe1b71b0db398d5be"
+    "/datasets/diginetica"
+)
 _MIASREC = f"{_HOST}/jin530/MiaSRec/3e854f894fb58e6533f7a6016ec8e336e2f89ed3"
-_SESSION_REC = f"{_HOST}/rn5l/session-rec/5dcd583cbd8d44703a5248b9a308945f24b91390/data/rsc15/prepared"
+_SESSION_REC = (
+    f"{_HOST}/rn5l/session-rec/5dcd583cbd8d44703a5248b9a308945f24b91390"
+    "/data/rsc15/prepared"
+)
 
 _HISTORIES: Settings = {"eval.exclude_seen": "true", "train.monitor": "ndcg@10"}
 _SESSIONS: Settings = {"eval.exclude_seen": "false", "train.monitor": "mrr@20"}

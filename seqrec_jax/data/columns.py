@@ -1,5 +1,6 @@
 """Finds the sequence, item and time columns by their usual names."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -35,7 +36,7 @@ USUAL_NAMES = {
 
 
 class Columns(NamedTuple):
-    """Places in the header. A sequence is a session where there are any, else a user."""
+    """Places in the header. A sequence is a session if there are any, else a user."""
 
     sequence: int
     item: int
@@ -52,10 +53,10 @@ def _given(config: DataConfig, role: str) -> str | None:
 
 def roles_named(header: Sequence[str], config: DataConfig) -> int:
     """How many roles a line has a name for; the header is the line with the most."""
-    names = set(map(_plain, header))
+    names = set(map(_plain, header)) - {""}
     return sum(
         not names.isdisjoint(
-            [_plain(_given(config, role) or "?") or "?", *sum(groups, [])]
+            itertools.chain([_plain(_given(config, role) or "")], *groups)
         )
         for role, groups in USUAL_NAMES.items()
     )

@@ -139,7 +139,7 @@ def _fill(
     context = np.repeat(windows.lengths - windows.counted, windows.lengths)
 
     def spread(values: np.ndarray, dtype: type) -> np.ndarray:
-        array = np.zeros(shape, dtype)
+        array: np.ndarray = np.zeros(shape, dtype)
         array.reshape(-1)[slots] = values
         return array
 

@@ -77,7 +77,7 @@ def _open(
         quotechar='"',
         escapechar='"',
         comment="",
-        null_padding=False,
+        store_rejects=True,
         hive_partitioning=False,
     )
 
@@ -121,6 +121,7 @@ def _stage(
     rows.project(f"{sequence} AS s, {item} AS i, {time} AS t").filter(
         "coalesce(s, i, t) IS NOT NULL"
     ).to_table("events")
+    _refuse_broken_lines(connection, name)
     for short, at in zip("sit", columns, strict=True):
         if at is None:
             continue
@@ -130,6 +131,18 @@ def _stage(
     if not connection.execute("FROM events LIMIT 1").fetchall():
         raise UsageError(f"{name} has no events; it needs one complete event a row.")
     return columns.time is not None
+
+
+def _refuse_broken_lines(connection: duckdb.DuckDBPyConnection, name: str) -> None:
+    """Raises for the first line that the CSV reader set aside, unless it is blank."""
+    if ("reject_errors",) not in connection.execute("SHOW TABLES").fetchall():
+        return
+    broken = connection.execute(
+        r"""SELECT line, error_message FROM reject_errors
+        WHERE NOT regexp_full_match(csv_line, '[\s,;|]*') ORDER BY line LIMIT 1"""
+    ).fetchone()
+    if broken:
+        raise UsageError(f"{name} is broken at line {broken[0]}; mend it. {broken[1]}")
 
 
 def _fetch(
@@ -144,7 +157,8 @@ def _fetch(
         listed = connection.execute(f"FROM {short}_ids ORDER BY rowid").fetchnumpy()
         ids[short] = listed[short].tolist()
     found: Any = connection.execute(
-        f"""SELECT s_ids.rowid::INT AS owners, i_ids.rowid::INT AS items, {time} AS times
+        f"""SELECT s_ids.rowid::INT AS owners, i_ids.rowid::INT AS items,
+            {time} AS times
         FROM events JOIN s_ids USING (s) JOIN i_ids USING (i) ORDER BY events.rowid"""
     ).fetchnumpy()
     return Events.from_rows(

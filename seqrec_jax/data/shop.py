@@ -70,16 +70,12 @@ def shop() -> tuple[Table, Table]:
                 (f"u{user}", f"s{session}", _item_id(item), time, min(round(stars), 5))
             )
 
-    catalogue = [
-        (
-            _item_id(item),
-            category_name := _CATEGORIES[item // _PER_CATEGORY],
-            _BRANDS[brands[item]],
-            round(quality[item] * (5 + 20 * draw()), 2),
-            f"{_BRANDS[brands[item]]} {category_name}, model {item % _PER_CATEGORY + 1}",
-        )
-        for item in items
-    ]
+    catalogue = []
+    for item in items:
+        kind, maker = _CATEGORIES[item // _PER_CATEGORY], _BRANDS[brands[item]]
+        price = round(quality[item] * (5 + 20 * draw()), 2)
+        title = f"{maker} {kind}, model {item % _PER_CATEGORY + 1}"
+        catalogue.append((_item_id(item), kind, maker, price, title))
     return (
         _columns(("user_id", "session_id", "item_id", "timestamp", "rating"), events),
         _columns(("item_id", "category", "brand", "price", "title"), catalogue),

@@ -60,8 +60,9 @@ def read_source(config: DataConfig, table: Any = None) -> Published:
     elif table is None and not Path(source).expanduser().exists():
         hint = "" if Path(source).suffix else " " + suggest(source, _NAMES)
         raise UsageError(f"There is no file or benchmark {source}; check --data.{hint}")
+    train = source if isinstance(source, Events) else read_events(source, config)
     test = read_events(config.test, config) if config.test else None
-    return Published(read_events(source, config), test=test)
+    return Published(train, test=test)
 
 
 def load_dataset(config: Config, table: Any = None) -> Dataset:
@@ -108,7 +109,7 @@ def _split(read: Published, config: Config) -> tuple[Split, Settings]:
     if test is not None:
         sequences = len(train.sequences)
         if validation is not None:
-            events = train.followed_by(validation).followed_by(test)
+            events = read.whole()
             bounds = sequences, sequences + len(validation.sequences)
             return splits.by_sequence(events, *bounds), use("This benchmark", {})
         chosen = use("A ready test set", {"split.validation_share": 0.05})
@@ -116,7 +117,7 @@ def _split(read: Published, config: Config) -> tuple[Split, Settings]:
             int(np.ceil(sequences * chosen["split.validation_share"] - 1e-9)),
             sequences - 1,
         )
-        events = train.followed_by(test)
+        events = read.whole()
         return splits.by_sequence(events, sequences - held_out, sequences), chosen
 
     method = config.split.method or ("leave-one-out" if train.times is None else "time")

@@ -34,7 +34,7 @@ def _by_format(formats: list[str]) -> str:
 def time_expression(
     connection: "DuckDBPyConnection", time_format: str | None, source: str
 ) -> str:
-    """SQL that reads every value of `events.t`, or an error that shows one it cannot."""
+    """SQL that reads every value of `events.t`, or an error showing a misfit."""
 
     def first(condition: str, rows: str = "events") -> Any:
         query = f"SELECT t FROM {rows} WHERE {condition} LIMIT 1"
@@ -61,7 +61,7 @@ def time_expression(
     doubtful = first(f"({fitting[0]}) <> ({fitting[-1]})")
     if doubtful is not None:
         raise UsageError(
-            f"{source} has ambiguous dates such as {doubtful!r}: is the day or the month "
-            "first? Give the spelling, as in --data.time_format='%d/%m/%Y %H:%M'."
+            f"{source} has ambiguous dates such as {doubtful!r}: is the day or the "
+            "month first? Give the spelling, as in --data.time_format='%d/%m/%Y %H:%M'."
         )
     return fitting[0]

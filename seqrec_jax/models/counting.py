@@ -46,8 +46,8 @@ class Popularity(CountingModel):
 class ItemKnn(CountingModel):
     """`shared(last, j) / sqrt((n_last + shrinkage) * (n_j + shrinkage))`.
 
-    `shared` counts the sequences that hold both items, and `n` an item's events. An item
-    is not its own neighbour, and all but its nearest `neighbours` score zero.
+    `shared` counts the sequences that hold both items, and `n` an item's events. An
+    item is not its own neighbour, and all but its nearest `neighbours` score zero.
     """
 
     neighbours: int = 100

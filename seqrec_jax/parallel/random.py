@@ -25,7 +25,7 @@ def _hash(counter: jax.Array, first: Any, second: Any) -> jax.Array:
     return x ^ (x >> 16)
 
 
-def _fold_in(key: jax.Array, data: jax.Array) -> jax.Array:
+def _fold_in(key: jax.Array, data: Any) -> jax.Array:
     # The constants keep derived keys apart from the numbers that `key` itself gives.
     salts = np.array([1, 2], np.uint32) * _GOLDEN
     return _hash(data.astype(jnp.uint32)[..., None], key ^ salts, key[::-1] + salts)

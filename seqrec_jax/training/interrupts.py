@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def deferred_interrupts() -> Iterator[list[int]]:
+def deferred_interrupts(wanted: bool = True) -> Iterator[list[int]]:
     """Collects signals in a list, and delivers the first when the block is left.
 
     A second signal is not held back.
     """
     caught: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
+    if not wanted or threading.current_thread() is not threading.main_thread():
         yield caught
         return
 

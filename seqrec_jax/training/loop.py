@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -61,14 +61,12 @@ class Loop:
         """Trains to the end of a stage, and returns the weights to keep."""
         self._enter(model, stage)
         while not self._finished(stage):
-            with (
-                deferred_interrupts() if self._snapshots else nullcontext([]) as caught
-            ):
+            with deferred_interrupts(self._snapshots is not None) as caught:
                 self._epoch(stage, caught)
                 if caught:
                     self._save()
                     self._progress.note(
-                        f"Stopped at step {self.journal.step}; the same command resumes."
+                        f"Stopped at step {self.journal.step}; run again to resume."
                     )
         self.trees["state"] = self._stepper.to_host(self.trees["state"])
         if not stage.watch:
@@ -119,8 +117,6 @@ class Loop:
                     Batch(*(x[start : start + STEPS_PER_CALL] for x in batches))
                 )
                 self._average(steps)
-                if self._snapshots and self._snapshots.due():
-                    self._save()
                 began, clock = clock, time.perf_counter()
                 compiling = journal.compile_seconds - compiled_before
                 journal.epoch_seconds += clock - began - compiling
@@ -128,6 +124,8 @@ class Loop:
                 show(done, targets * done / steps / journal.epoch_seconds)
                 if interrupts:
                     return
+                if self._snapshots and self._snapshots.due():
+                    self._save()
         self._end_epoch(stage, targets)
 
     def _steps(self, batches: Batch) -> None:
@@ -154,7 +152,7 @@ class Loop:
             since_last < calls * STEPS_PER_CALL and journal.epoch_step < epoch_steps
         ):
             return
-        # Early on, the horizon is short, so that the starting weights are soon forgotten.
+        # The horizon starts short, so that the first weights are soon forgotten.
         horizon = min(epochs * epoch_steps, journal.stage_step / 4)
         self.trees["average"] = _towards(
             self.trees["average"],
@@ -212,7 +210,7 @@ def _to_host(tree: Any) -> Any:
 def _renumbered(
     kept: TrainState, fresh: TrainState, old_rows: np.ndarray
 ) -> TrainState:
-    """`kept` for another vocabulary. Items that it lacks get their rows from `fresh`."""
+    """`kept` for another vocabulary. Items that it lacks get rows from `fresh`."""
     known = old_rows != UNKNOWN
 
     def merge(fresh_table: np.ndarray, kept_table: np.ndarray) -> np.ndarray:

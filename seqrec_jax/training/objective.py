@@ -82,10 +82,11 @@ class NextItemObjective:
         sampler: NegativeSampler | None,
         key: jax.Array,
     ) -> tuple[jax.Array, Any]:
-        """The mean loss and the next carry. `rows` say where `ids` are in the tables."""
+        """The mean loss and the next carry. `rows` locate `ids` in the tables."""
 
         def candidates(rows: jax.Array | None, ids: jax.Array | None) -> Candidates:
-            vectors, bias = self.model.apply(weights, rows, method="candidates")
+            found: Any = self.model.apply(weights, rows, method="candidates")
+            vectors, bias = found
             if sampler is not None and self.config.loss.log_q:
                 correction = self.config.loss.log_q * sampler.log_q_V[ids]
                 bias = -correction if bias is None else bias - correction
@@ -112,5 +113,7 @@ class NextItemObjective:
     def _loss_function(self) -> Loss:
         loss = self.config.loss
         if loss.name == "bpr-max":
-            return functools.partial(bpr_max_loss, penalty=loss.penalty, elu=loss.elu)
+            return functools.partial(
+                bpr_max_loss, penalty=loss.penalty or 0.0, elu=loss.elu or 0.0
+            )
         return softmax_loss

@@ -1,0 +1,48 @@
+"""What the benchmarks share: running `seqrec`, and naming the machine."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Finished(NamedTuple):
+    metrics: dict[str, Any]
+    seconds: float
+    peak_gigabytes: float
+
+
+def run_train(*flags: str) -> Finished:
+    """Runs `seqrec train` in a process of its own, timed from start to exit."""
+    command = [sys.executable, "-m", "seqrec_jax", "train", "--json", *flags]
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"Failed: {' '.join(command)}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    seconds = time.perf_counter() - began
+    return Finished(json.loads(output), seconds, usage.ru_maxrss * unit / 1e9)
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    name = re.search(r"model name\s*: (.*)", text)
+    processor = name[1] if name else platform.processor()
+    vectors = " with AVX-512" if "avx512f" in text else ""
+    return f"{os.cpu_count()} cores, {processor}{vectors}; jax {version('jax')}"
+
+
+def print_row(*cells: Any, header: bool = False) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    if header:
+        print("|---" * len(cells) + "|")

@@ -1,0 +1,46 @@
+"""The `seqrec` command. Results go to standard output, the rest to standard error."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from seqrec_jax.cli import commands
+from seqrec_jax.cli.flags import COMMANDS, parse_flags
+from seqrec_jax.cli.reference import help_text
+from seqrec_jax.errors import NotANumberError, UsageError
+
+_HELP = {"-h", "--help", "--helpshort", "--helpfull"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns the exit status: 2 for a user's mistake."""
+    logging.basicConfig(format="%(message)s")
+    try:
+        _run(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Keep the flush at exit quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (UsageError, NotANumberError, OSError, UnicodeError) as error:
+        print("seqrec:", *str(error).split(), file=sys.stderr)
+        return 1 if isinstance(error, NotANumberError) else 2
+    return 0
+
+
+def _run(arguments: list[str]) -> None:
+    name = next((each for each in arguments if not each.startswith("-")), None)
+    if _HELP.intersection(arguments) or not arguments:
+        print(help_text(name if name in COMMANDS else None))
+        return
+    if name is None or name not in COMMANDS:
+        found = (
+            "No command was given" if name is None else f"There is no command {name!r}"
+        )
+        raise UsageError(f"{found}; use one of {', '.join(COMMANDS)}.")
+    arguments.remove(name)
+    options, given = parse_flags(name, arguments)
+    getattr(commands, name)(given, **options)

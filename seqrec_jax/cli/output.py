@@ -1,0 +1,93 @@
+"""Metrics as a table, and lists as CSV or Parquet."""
+
+import csv
+import glob
+import json
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from seqrec_jax.config.schema import CUTOFFS
+from seqrec_jax.files import replacing
+
+_SECTIONS = ("validation", "test", "test_new")
+_TESTED = {
+    "none": "",
+    "validation": "The tested model went on to learn the validation events.",
+    "all": "The tested model went on to learn the validation events; the one that "
+    "recommends has learned the test events too.",
+}
+
+
+def print_metrics(metrics: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(metrics, indent=2))
+        return
+    protocol = metrics["protocol"]
+    seen = "excluded" if protocol["exclude_seen"] else "kept"
+    model, split = protocol["model"], protocol["split"]
+    print(f"{model}; split: {split}; all items ranked, seen items {seen}")
+    sections = [name for name in _SECTIONS if name in metrics]
+
+    def row(name: str, cells: Iterable[str]) -> None:
+        print(f"{name:<10}" + "".join(f"{cell:>12}" for cell in cells))
+
+    row("", sections)
+    row("queries", (str(metrics[section]["queries"]) for section in sections))
+    for name in (f"{m}@{k}" for m in ("recall", "ndcg", "mrr") for k in CUTOFFS):
+        values = (metrics[section].get(name) for section in sections)
+        row(name, ("-" if value is None else f"{value:.4f}" for value in values))
+    for section in sections:
+        if unknown := metrics["data"].get(f"unknown_{section}_targets"):
+            print(
+                f"{unknown} {section} targets were unknown items, and count as misses."
+            )
+    if note := _TESTED[protocol["refit"]]:
+        print(note)
+
+
+def write_rows(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], out: Path | None
+) -> None:
+    """Streams rows to standard output, or to a file that appears only when whole."""
+    if out is None:
+        _write_csv(header, rows, sys.stdout)
+        return
+    with replacing(out) as draft:
+        if out.suffix.lower() == ".parquet":
+            _write_parquet(header, rows, draft)
+        else:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                _write_csv(header, rows, file)
+
+
+def _write_csv(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], file: TextIO
+) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(header)
+    # A row ends in a float32 score, and nine digits tell any two of those apart.
+    writer.writerows((*row[:-1], f"{row[-1]:.9g}") for row in rows)
+
+
+def _write_parquet(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], out: Path
+) -> None:
+    import duckdb
+
+    types = {
+        name: {"rank": "INT", "score": "FLOAT"}.get(name, "VARCHAR") for name in header
+    }
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
+        staged = Path(folder, "lists.csv")
+        write_rows(header, rows, staged)
+        connection.read_csv(
+            glob.escape(str(staged)),
+            columns=types,
+            header=True,
+            auto_detect=False,
+            quotechar='"',
+            escapechar='"',
+        ).write_parquet(str(out.absolute()))

@@ -1,0 +1,77 @@
+import pytest
+
+from seqrec_jax.config import settings
+from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.models import MODELS
+from seqrec_jax.config.resolve import check, resolve
+from seqrec_jax.config.schema import Config, ModelConfig
+from seqrec_jax.errors import UsageError
+
+DATA = Statistics(10_000, 200_000, 300, 40, 0.0)
+
+
+def resolved(given, data=DATA, protocol=None):
+    return resolve(settings.build(given), data, protocol or {})
+
+
+def test_dotted_nested_and_text_settings_agree():
+    dotted = settings.build(
+        {"model": "gru4rec", "model.dim": "32", "train.shuffle": "True"}
+    )
+    nested = settings.build(
+        {"model": {"name": "gru4rec", "dim": 32}, "train": {"shuffle": True}}
+    )
+    assert dotted == nested
+    assert (dotted.model.dim, dotted.train.shuffle) == (32, True)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"model.dimm": 3}, "Did you mean model.dim"),
+        ({"model": "sasrek"}, "Did you mean sasrec"),
+        ({"model.dim": "wide"}, "whole number"),
+        ({"model.dim": 0}, "at least 1"),
+        ({"model.dropout": "nan"}, "below 1"),
+        ({"model.dim": 63}, "multiple of --model.heads"),
+        ({"loss": "hinge"}, "one of softmax"),
+        ({"model": "gru4rec", "model.heads": 2}, "ignores --model.heads"),
+        ({"model": "pop", "train.epochs": 2}, "ignores --train.epochs"),
+        ({"model": "item-knn", "loss": "softmax"}, "ignores --loss"),
+        ({"loss": "softmax", "loss.negatives": 5}, "ignores --loss.negatives"),
+        ({"loss.negatives": 0, "loss.in_batch": 0}, "no negatives"),
+    ],
+)
+def test_mistakes_are_named(given, message):
+    with pytest.raises(UsageError, match=message):
+        check(settings.build(given))
+
+
+def test_a_config_is_checked_when_built():
+    with pytest.raises(UsageError, match=r"model\.layers"):
+        Config(model=ModelConfig(layers=-1))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_resolved_config_resolves_to_itself_on_any_data(model):
+    config = resolved({"model": model})
+    assert resolved(settings.flatten(config), Statistics(50, 900, 4, 3, 0.5)) == config
+
+
+def test_asking_for_negatives_picks_a_sampled_loss():
+    few_items = DATA._replace(items=100)
+    assert resolved({}, few_items).loss.name == "softmax"
+    assert resolved({"loss.negatives": 9}, few_items).loss.name == "sampled-softmax"
+
+
+def test_the_user_overrides_a_protocol_which_overrides_the_defaults():
+    protocol = {"model.max_length": 7, "eval.exclude_seen": "false"}
+    assert resolved({}, protocol=protocol).model.max_length == 7
+    assert resolved({}, protocol=protocol).eval.exclude_seen == "false"
+    assert resolved({"model.max_length": 9}, protocol=protocol).model.max_length == 9
+    assert resolved({"model": "pop"}, protocol=protocol).model.max_length is None
+
+
+@pytest.mark.parametrize(("share", "excluded"), [(0.009, "true"), (0.01, "false")])
+def test_seen_items_are_excluded_where_repeats_are_rare(share, excluded):
+    assert resolved({}, DATA._replace(repeat_share=share)).eval.exclude_seen == excluded

@@ -1,0 +1,58 @@
+"""Small event logs, and settings that make every model quick on them."""
+
+import csv
+
+import numpy as np
+
+import seqrec_jax as seqrec
+from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.models import MODELS
+
+ITEMS = 60
+_SMALL = {
+    "model.dim": 16,
+    "model.inner_dim": 32,
+    "model.max_length": 8,
+    "train.epochs": 6,
+}
+
+
+def walks(sessions=600, seed=0, follow=0.9, length=(3, 9)):
+    """Sessions in which item i is followed by item i + 7, or else by any item."""
+    rng = np.random.default_rng(seed)
+    found = []
+    for _ in range(sessions):
+        walk = [int(rng.integers(ITEMS))]
+        for _ in range(rng.integers(*length) - 1):
+            step = 7 if rng.random() < follow else int(rng.integers(ITEMS))
+            walk.append((walk[-1] + step) % ITEMS)
+        found.append([f"i{item}" for item in walk])
+    return found
+
+
+def write_rows(path, rows, header=("session_id", "item_id", "timestamp")):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def write_log(path, sessions, times=False):
+    rows = [(f"s{n}", item) for n, session in enumerate(sessions) for item in session]
+    if times:
+        return write_rows(
+            path, [(*row, 1_700_000_000 + at) for at, row in enumerate(rows)]
+        )
+    return write_rows(path, rows, ("session_id", "item_id"))
+
+
+def quick_settings(model):
+    taken = MODELS[model].defaults(Statistics(ITEMS, 1000, 8, 8, 0.0))
+    return {"model": model} | {k: v for k, v in _SMALL.items() if k in taken}
+
+
+def train(data, model, **options):
+    return seqrec.train(data, quiet=True, **quick_settings(model) | options)
+
+
+def ids(recommendations):
+    return [item for item, _ in recommendations]

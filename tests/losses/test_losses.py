@@ -1,0 +1,165 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from seqrec_jax.losses import (
+    Candidates,
+    NegativeSampler,
+    blocked_loss,
+    bpr_max_loss,
+    softmax_loss,
+)
+from seqrec_jax.parallel.random import hashed_key
+
+POS, NEG, ALL = jnp.array(2.0), jnp.array([1.0, 0.0, -1.0]), jnp.ones(3, bool)
+LOSSES = [softmax_loss, functools.partial(bpr_max_loss, penalty=0.5, elu=0.7)]
+close = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-5)
+
+
+def test_hand_worked_values():
+    close(softmax_loss(POS, NEG, where=ALL), 0.440190)
+    log_q = jnp.log(jnp.array([0.1, 0.4, 0.3, 0.2]))
+    close(softmax_loss(POS - log_q[0], NEG - log_q[1:], where=ALL), 0.150121)
+    close(bpr_max_loss(POS, NEG, where=ALL, penalty=0.0), 0.238705)
+    close(bpr_max_loss(POS, NEG, where=ALL), 0.993977)
+
+
+def plain_bpr_max(pos, neg, penalty, elu):
+    """In float64, one target at a time."""
+    if elu:
+        pos, neg = (
+            np.where(x > 0, x, elu * np.expm1(np.minimum(x, 0))) for x in (pos, neg)
+        )
+    log_w = neg - np.logaddexp.reduce(neg)
+    wins = np.logaddexp.reduce(log_w - np.logaddexp(0, neg - pos))
+    return -wins + penalty * np.exp(log_w) @ neg**2
+
+
+@pytest.mark.parametrize("elu", [0.0, 0.7])
+@pytest.mark.parametrize("spread", [1.0, 8.0])
+def test_bpr_max_matches_a_plain_version_in_value_and_gradient(elu, spread):
+    rng = np.random.default_rng(0)
+    for scores in rng.normal(size=(6, 8)) * spread:
+        value, gradient = jax.value_and_grad(
+            lambda s: bpr_max_loss(
+                s[0], s[1:], where=jnp.ones(7, bool), penalty=0.5, elu=elu
+            )
+        )(jnp.asarray(scores))
+
+        def plain(s):
+            return plain_bpr_max(s[0], s[1:], 0.5, elu)
+
+        close(value, plain(scores))
+        slopes = [
+            (plain(scores + d) - plain(scores - d)) / 2e-5 for d in 1e-5 * np.eye(8)
+        ]
+        close(gradient, slopes, atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_masked_scores_do_not_matter(loss):
+    where = jnp.array([[True, False, True, True], [False] * 4])
+    neg = jnp.where(where, jnp.array([1.0, 0.0, 0.0, -1.0]), jnp.nan)
+    pos = jnp.array([2.0, 1.0])
+    close(loss(pos, neg, where=where), [loss(POS, NEG, where=ALL), 0.0])
+    d_pos, d_neg = jax.grad(lambda *s: loss(*s, where=where).sum(), (0, 1))(pos, neg)
+    assert d_pos[1] == 0 and not d_neg[~where].any() and d_neg[where].all()
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_huge_scores_stay_finite(loss):
+    found = jax.value_and_grad(lambda *s: loss(*s, where=ALL), (0, 1))
+    for pos in (-300.0, 300.0):
+        assert all(np.isfinite(x).all() for x in jax.tree.leaves(found(pos, 200 * NEG)))
+
+
+def problem():
+    rng = np.random.default_rng(0)
+    arrays = tuple(jnp.asarray(rng.normal(size=s)) for s in ((23, 4), (11, 4), (11,)))
+    return (
+        arrays,
+        jnp.asarray(rng.integers(11, size=23)),
+        jnp.asarray(rng.integers(2, size=23) * 0.5),
+    )
+
+
+def assert_same_value_and_gradients(first, second, arrays):
+    results = (
+        jax.jit(jax.value_and_grad(lambda a, f=f: 3 * f(*a)))(arrays)
+        for f in (first, second)
+    )
+    jax.tree.map(close, *results)
+
+
+@pytest.mark.parametrize("block", [1, 5, 100])
+def test_the_whole_catalogue_gives_the_exact_softmax(block):
+    arrays, targets, weights = problem()
+
+    def blocked(queries, table, bias):
+        own = Candidates(targets, table[targets], bias[targets])
+        everything = Candidates(jnp.arange(11), table, bias)
+        return blocked_loss(
+            softmax_loss, queries, own, everything, weights, block=block
+        )
+
+    def dense(queries, table, bias):
+        logits = queries @ table.T + bias
+        return weights @ optax.softmax_cross_entropy_with_integer_labels(
+            logits, targets
+        )
+
+    assert_same_value_and_gradients(blocked, dense, arrays)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_blocks_mask_accidental_hits_and_idle_negatives(loss):
+    arrays, targets, weights = problem()
+    negatives = jnp.array([3, -1, 3, 7, 0])
+
+    def blocked(queries, table, _):
+        own, others = (Candidates(ids, table[ids]) for ids in (targets, negatives))
+        return blocked_loss(loss, queries, own, others, weights, block=5)
+
+    def dense(queries, table, _):
+        scores, where = (
+            queries @ table.T,
+            (negatives != targets[:, None]) & (negatives >= 0),
+        )
+        return weights @ loss(
+            scores[np.arange(23), targets], scores[:, negatives], where=where
+        )
+
+    assert_same_value_and_gradients(blocked, dense, arrays)
+
+
+def test_the_exact_softmax_never_holds_all_scores():
+    queries, items = 8192, 50_000
+
+    def loss(states, table):
+        own = Candidates(jnp.zeros(queries, int), table[:queries])
+        everything = Candidates(jnp.arange(items), table)
+        return blocked_loss(softmax_loss, states, own, everything, jnp.ones(queries))
+
+    shapes = (
+        jax.ShapeDtypeStruct((rows, 16), jnp.float32) for rows in (queries, items)
+    )
+    compiled = jax.jit(jax.grad(loss, (0, 1))).lower(*shapes).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 4 * queries * items / 20
+
+
+def test_negatives_are_drawn_by_count_to_the_power_alpha():
+    sampler = NegativeSampler.from_counts(np.array([1, 4, 9]), 60_000, alpha=0.5)
+    drawn = sampler(hashed_key(0), jnp.zeros(1, int), jnp.ones(1, bool))
+    close(np.bincount(drawn) / 60_000, [1 / 6, 1 / 3, 1 / 2], atol=0.01)
+    close(np.exp(sampler.log_q_V), [10_000, 20_000, 30_000])
+
+
+def test_in_batch_negatives_are_real_targets_and_count_in_log_q():
+    sampler = NegativeSampler.from_counts(np.array([1, 3]), 2, alpha=0.0, in_batch=4)
+    targets = jnp.arange(8).reshape(4, 2)
+    assert sampler(hashed_key(0), targets, targets != 4)[:4].tolist() == [0, 2, -1, 6]
+    close(np.exp(sampler.log_q_V), [1 + 1, 1 + 3])

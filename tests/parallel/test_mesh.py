@@ -1,0 +1,42 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from seqrec_jax.config.settings import as_flags
+from tests.logs import quick_settings, train
+
+
+@pytest.mark.parametrize(
+    ("model", "loss"),
+    [
+        ("sasrec", {"loss": "softmax"}),
+        ("sasrec", {"loss.negatives": 4, "loss.in_batch": 3}),
+        ("gru4rec", {"loss": "bpr-max", "loss.negatives": 16}),
+    ],
+)
+def test_four_devices_give_the_results_of_one(timed_log, tmp_path, model, loss):
+    # Seven rows do not divide among four devices.
+    options = loss | {"train.epochs": 1, "train.batch_size": 7}
+    one = train(timed_log, model, **options)
+    flags = as_flags(quick_settings(model) | options | {"data": timed_log})
+    command = [
+        sys.executable,
+        "-m",
+        "seqrec_jax",
+        "train",
+        f"--workdir={tmp_path}",
+        *flags,
+    ]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run(command, env=environment, check=True)
+
+    four = json.loads((tmp_path / "metrics.json").read_text())
+    assert four["timing"]["mesh"] == [4, 1]
+    assert four["test"] == pytest.approx(one.metrics["test"], abs=0.005)
+    log = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
+    assert [e["loss"] for e in log] == pytest.approx(
+        [e["loss"] for e in one.run.log], rel=1e-4
+    )

@@ -1,0 +1,96 @@
+import jax
+import numpy as np
+import pytest
+
+from seqrec_jax.errors import NotANumberError, UsageError
+from tests.logs import ids, train, walks, write_log
+
+# The pair x, y first occurs among the validation events, and p, q among the test's.
+SESSIONS = [
+    *walks(480),
+    *[["x", "y"]] * 40,
+    *walks(45, seed=1),
+    *walks(40, seed=2),
+    *[["x", "y"], ["p", "q"]] * 20,
+]
+
+
+@pytest.fixture(scope="module")
+def drifting(tmp_path_factory):
+    return write_log(tmp_path_factory.mktemp("logs") / "log.csv", SESSIONS, times=True)
+
+
+@pytest.mark.parametrize("model", ["sasrec", "gru4rec", "item-knn"])
+def test_refitting_learns_new_items_and_tests_before_the_test_events(drifting, model):
+    runs = {
+        refit: train(drifting, model, train={"refit": refit})
+        for refit in ("none", "validation", "auto")
+    }
+    none, validation, everything = runs.values()
+    assert [run.metrics["data"]["unknown_test_targets"] for run in runs.values()] == [
+        40,
+        20,
+        20,
+    ]
+    assert none.metrics["validation"] == validation.metrics["validation"]
+    assert (
+        everything.metrics["test"]
+        == validation.metrics["test"]
+        == everything.evaluate()["test"]
+    )
+    assert "x" not in none.item_ids and "p" not in validation.item_ids
+    assert "y" in ids(validation.recommend(["x"], k=3))
+    assert "q" in ids(everything.recommend(["p"], k=3))
+    assert "i8" in ids(everything.recommend(["i1"], k=5))
+
+
+@pytest.mark.parametrize("times", [False, True])
+def test_other_test_targets_leave_the_tested_weights_alone(tmp_path, times):
+    sessions = walks(200)
+    changed = [*sessions[:-10], *([*each[:-1], "i0"] for each in sessions[-10:])]
+    first, second = (
+        train(write_log(tmp_path / "log.csv", each, times), "gru4rec")
+        for each in (sessions, changed)
+    )
+    assert first.metrics["validation"] == second.metrics["validation"]
+    assert first.metrics["test"] != second.metrics["test"]
+    weights = (run.run.states.tested.weights for run in (first, second))
+    jax.tree.map(np.testing.assert_array_equal, *weights)
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(tmp_path):
+    noise = write_log(tmp_path / "log.csv", walks(follow=0))
+    run = train(noise, "sasrec", **{"train.epochs": 50, "train.patience": 2})
+    scores = [entry["validation"]["ndcg@10"] for entry in run.run.log]
+    assert len(scores) == np.argmax(scores) + 3 < 50
+    assert run.metrics["validation"]["ndcg@10"] == max(scores)
+
+
+def test_another_seed_gives_another_model(log):
+    first, second = (train(log, "gru4rec", seed=seed) for seed in (0, 1))
+    assert first.recommend(["i1"]) != second.recommend(["i1"])
+
+
+@pytest.mark.parametrize("loss", ["softmax", "sampled-softmax", "bpr-max"])
+@pytest.mark.parametrize("model", ["sasrec", "gru4rec"])
+def test_each_loss_teaches_each_model(log, model, loss):
+    assert train(log, model, loss=loss).metrics["test"]["recall@10"] > 0.7
+
+
+def test_nan_stops_the_run_and_names_the_step(log):
+    with pytest.raises(
+        NotANumberError, match=r"at step 2; lower --train\.learning_rate"
+    ):
+        train(log, "sasrec", **{"train.learning_rate": 1e30})
+
+
+def test_a_tiny_log_trains_without_validation(tmp_path):
+    path = write_log(tmp_path / "log.csv", ["abc"], times=True)
+    run = train(path, "sasrec")
+    assert run.metrics["validation"] == run.metrics["test"] == {"queries": 0}
+    assert ids(run.recommend(["a", "b"])) == ["c"]
+
+
+def test_a_log_without_a_next_item_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="no next item to learn"):
+        train(write_log(tmp_path / "log.csv", ["a", "b", "c"]), "sasrec")

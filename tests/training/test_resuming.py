@@ -1,0 +1,86 @@
+import itertools
+import signal
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+import pytest
+
+import seqrec_jax as seqrec
+from seqrec_jax.config.settings import as_flags
+from seqrec_jax.training.step import Stepper
+from tests.logs import quick_settings, train, walks, write_log
+
+OPTIONS = {"train.epochs": 2, "train.batch_size": 4}
+
+
+def assert_same_run(first, second):
+    for section in ("validation", "test"):
+        assert first.metrics[section] == second.metrics[section]
+    for one, other in zip(first.run.states, second.run.states, strict=True):
+        assert one.vocabulary.ids == other.vocabulary.ids
+        jax.tree.map(np.testing.assert_array_equal, one.weights, other.weights)
+    assert [e["loss"] for e in first.run.log] == [e["loss"] for e in second.run.log]
+
+
+@pytest.mark.parametrize("model", ["sasrec", "gru4rec"])
+def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model):
+    sessions = [*walks(190), ["i1", "new"], *walks(25, seed=1), ["i2", "newer"]]
+    path = write_log(tmp_path / "log.csv", sessions, times=True)
+    options = OPTIONS | {"loss.negatives": 8}
+    unbroken, calls, step = (
+        train(path, model, **options),
+        itertools.count(1),
+        Stepper.__call__,
+    )
+
+    def interrupted(*arguments):
+        if next(calls) % 2:
+            signal.raise_signal(signal.SIGINT)
+        return step(*arguments)
+
+    monkeypatch.setattr(Stepper, "__call__", interrupted)
+    for _ in range(50):
+        try:
+            resumed = train(path, model, workdir=tmp_path / "run", **options)
+            break
+        except KeyboardInterrupt:
+            continue
+    assert_same_run(resumed, unbroken)
+    steps = [entry["step"] for entry in unbroken.run.log]
+    assert resumed.metrics["timing"]["resumed_from_step"] >= steps[-2]
+    assert unbroken.metrics["timing"]["resumed_from_step"] == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_command_resumes_exactly(log, tmp_path, number):
+    options = OPTIONS | {"train.epochs": 20, "train.patience": 0, "loss.negatives": 8}
+    flags = as_flags(quick_settings("gru4rec") | options | {"data": log})
+    command = [
+        sys.executable,
+        "-m",
+        "seqrec_jax",
+        "train",
+        f"--workdir={tmp_path}",
+        *flags,
+    ]
+    with subprocess.Popen(command) as process:
+        while not (tmp_path / "log.jsonl").exists() and process.poll() is None:
+            time.sleep(0.005)
+        process.send_signal(number)
+    assert process.returncode == -number
+    with pytest.raises(seqrec.UsageError, match="not finished"):
+        seqrec.load(tmp_path)
+    with pytest.raises(seqrec.UsageError, match="other data"):
+        train(
+            write_log(tmp_path / "b.csv", walks(seed=1)),
+            "gru4rec",
+            workdir=tmp_path,
+            **options,
+        )
+
+    resumed = train(log, "gru4rec", workdir=tmp_path, **options)
+    assert resumed.metrics["timing"]["resumed_from_step"] > 0
+    assert_same_run(resumed, train(log, "gru4rec", **options))
