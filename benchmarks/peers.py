@@ -157,7 +157,8 @@ def gru4rec_rows(
             ours["timing"]["targets_per_s"],
             statistics.harmonic_mean(list(rates)),
             f"Recall@20 / MRR@20: ours {ours['test']['recall@20']:.4f} / "
-            f"{ours['test']['mrr@20']:.4f}, official {float(recall):.4f} / {float(mrr):.4f}",
+            f"{ours['test']['mrr@20']:.4f}, "
+            f"official {float(recall):.4f} / {float(mrr):.4f}",
         )
 
 

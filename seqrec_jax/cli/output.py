@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import io
 import json
 import sys
 import tempfile
@@ -53,6 +54,8 @@ def write_rows(
 ) -> None:
     """Streams rows to standard output, or to a file that appears only when whole."""
     if out is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
         _write_csv(header, rows, sys.stdout)
         return
     with replacing(out) as draft:

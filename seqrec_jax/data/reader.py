@@ -3,9 +3,9 @@
 import csv
 import glob
 import gzip
-import itertools
 import logging
 import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,11 @@ import duckdb
 from seqrec_jax.config.schema import DataConfig
 from seqrec_jax.data.columns import find_columns, roles_named
 from seqrec_jax.data.events import Events
+from seqrec_jax.data.text_files import open_text, refuse_broken_lines
 from seqrec_jax.data.times import time_expression
 from seqrec_jax.errors import UsageError
 
 _log = logging.getLogger(__name__)
-
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN_LINES = 50
 
 
 def read_events(source: Any, config: DataConfig) -> Events:
@@ -33,12 +31,14 @@ def read_events(source: Any, config: DataConfig) -> Events:
     settings: Any = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
-        "temp_directory": "",
     }
     try:
-        with duckdb.connect(config=settings) as connection:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            duckdb.connect(config=settings | {"temp_directory": scratch}) as connection,
+        ):
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            header, rows = _open(connection, source, config)
+            header, rows = _open(connection, source, config, Path(scratch))
             timed = _stage(connection, header, rows, config, name)
             return _fetch(connection, timed, config, name)
     except UnicodeDecodeError:
@@ -51,7 +51,10 @@ def read_events(source: Any, config: DataConfig) -> Events:
 
 
 def _open(
-    connection: duckdb.DuckDBPyConnection, source: Any, config: DataConfig
+    connection: duckdb.DuckDBPyConnection,
+    source: Any,
+    config: DataConfig,
+    scratch: Path,
 ) -> tuple[list[str], duckdb.DuckDBPyRelation]:
     """The column names as the user wrote them, and the rows."""
     if not isinstance(source, str | Path):
@@ -61,41 +64,10 @@ def _open(
     path = Path(source).expanduser().absolute()
     if not path.is_file():
         raise UsageError(f"There is no file {source}; check the path.")
-    pattern = glob.escape(str(path))
     if path.suffix.lower() in (".parquet", ".pq"):
-        rows = connection.read_parquet(pattern, hive_partitioning=False)
+        rows = connection.read_parquet(glob.escape(str(path)), hive_partitioning=False)
         return rows.columns, rows
-    header, separator, skip = _find_header(path, config)
-    # Nothing is left to DuckDB's sniffer: it drops rows and merges ids in silence.
-    return header, connection.read_csv(
-        pattern,
-        columns={f"column{at}": "VARCHAR" for at in range(len(header))},
-        auto_detect=False,
-        header=False,
-        skiprows=skip,
-        sep=separator,
-        quotechar='"',
-        escapechar='"',
-        comment="",
-        store_rejects=True,
-        hive_partitioning=False,
-    )
-
-
-def _find_header(path: Path, config: DataConfig) -> tuple[list[str], str, int]:
-    """The header's names and separator, and the number of lines up to its end."""
-    opener: Any = gzip.open if path.suffix == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig") as file:
-        lines = list(itertools.islice(file, _HEADER_WITHIN_LINES))
-    readings = [
-        ([name.strip() for name in next(csv.reader([line], delimiter=mark))], mark, at)
-        for at, line in enumerate(lines, 1)
-        if line.strip()
-        for mark in _SEPARATORS
-    ]
-    if not readings:
-        raise UsageError(f"{path} is empty; it needs a header and one event a line.")
-    return max(readings, key=lambda r: (roles_named(r[0], config), len(r[0]) > 1))
+    return open_text(connection, path, scratch, lambda line: roles_named(line, config))
 
 
 def _stage(
@@ -121,28 +93,26 @@ def _stage(
     rows.project(f"{sequence} AS s, {item} AS i, {time} AS t").filter(
         "coalesce(s, i, t) IS NOT NULL"
     ).to_table("events")
-    _refuse_broken_lines(connection, name)
+    refuse_broken_lines(connection, name)
+    if _is_empty(connection):
+        raise UsageError(f"{name} has no events; it needs one event a row.")
     for short, at in zip("sit", columns, strict=True):
         if at is None:
             continue
         emptied = connection.execute(f"DELETE FROM events WHERE {short} IS NULL")
-        if count := emptied.fetchall()[0][0]:
+        count = emptied.fetchall()[0][0]
+        if _is_empty(connection):
+            raise UsageError(
+                f"{name} has no values in {header[at]}; fill them in, or name another "
+                "column."
+            )
+        if count:
             _log.warning("%s: skipped %d rows with no %s.", name, count, header[at])
-    if not connection.execute("FROM events LIMIT 1").fetchall():
-        raise UsageError(f"{name} has no events; it needs one complete event a row.")
     return columns.time is not None
 
 
-def _refuse_broken_lines(connection: duckdb.DuckDBPyConnection, name: str) -> None:
-    """Raises for the first line that the CSV reader set aside, unless it is blank."""
-    if ("reject_errors",) not in connection.execute("SHOW TABLES").fetchall():
-        return
-    broken = connection.execute(
-        r"""SELECT line, error_message FROM reject_errors
-        WHERE NOT regexp_full_match(csv_line, '[\s,;|]*') ORDER BY line LIMIT 1"""
-    ).fetchone()
-    if broken:
-        raise UsageError(f"{name} is broken at line {broken[0]}; mend it. {broken[1]}")
+def _is_empty(connection: duckdb.DuckDBPyConnection) -> bool:
+    return not connection.execute("FROM events LIMIT 1").fetchall()
 
 
 def _fetch(

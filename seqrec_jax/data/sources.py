@@ -11,6 +11,7 @@ from seqrec_jax.config.schema import Config, DataConfig
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.data import splits
 from seqrec_jax.data.benchmarks import BENCHMARKS, Published, load_benchmark
+from seqrec_jax.data.events import Events
 from seqrec_jax.data.shop import shop
 from seqrec_jax.data.splits import Split
 from seqrec_jax.errors import UsageError, suggest

@@ -17,7 +17,8 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
     if config.optimizer == "adam":
         parts = [optax.scale_by_adam(b1=config.momentum, b2=0.98)]
     else:
-        parts = [adagrad(config.momentum)]
+        # A rare item's gradient is tiny, as the loss is a mean over many targets.
+        parts = [adagrad(config.momentum, eps=1e-10)]
     if config.weight_decay:
         parts.append(
             optax.add_decayed_weights(
