@@ -68,6 +68,7 @@ def sasrec(data: Statistics) -> Settings:
         "train.shuffle": True,
         "train.optimizer": "adam",
         "train.learning_rate": 3e-3,
+        "train.table_boost": 1.0,
         "train.momentum": 0.9,
     }
 
@@ -84,7 +85,8 @@ def gru4rec(data: Statistics) -> Settings:
         "train.window": 4,
         "train.shuffle": False,
         "train.optimizer": "adagrad",
-        "train.learning_rate": 0.05,
+        "train.learning_rate": 0.02,
+        "train.table_boost": 5.0,
         "train.momentum": 0.0,
     }
 

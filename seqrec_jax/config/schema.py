@@ -130,6 +130,9 @@ class TrainConfig:
     )
     optimizer: Literal["adam", "adagrad"] | None = setting("The optimiser.")
     learning_rate: float | None = setting("The step size.", POSITIVE)
+    table_boost: float | None = setting(
+        "Item tables take steps this many times as long as other weights.", POSITIVE
+    )
     momentum: float | None = setting("Adagrad's momentum, or Adam's beta1.", SHARE)
     weight_decay: float | None = setting(
         "Decoupled weight decay, on matrices and on the table rows in use.", SIZE

@@ -1,7 +1,7 @@
 """Ranking losses, negative sampling, and the kernel that applies a loss in blocks."""
 
 from seqrec_jax.losses.blocked import Candidates, blocked_loss
-from seqrec_jax.losses.functions import bpr_max_loss, softmax_loss
+from seqrec_jax.losses.functions import bpr_max_loss, full_softmax_loss, softmax_loss
 from seqrec_jax.losses.sampling import NegativeSampler
 
 __all__ = [
@@ -9,5 +9,6 @@ __all__ = [
     "NegativeSampler",
     "blocked_loss",
     "bpr_max_loss",
+    "full_softmax_loss",
     "softmax_loss",
 ]

@@ -35,7 +35,7 @@ class _Queries(NamedTuple):
 def block_size(candidates: int) -> int:
     """How many queries to score at once on this backend."""
     if jax.default_backend() == "cpu":
-        return min(max(2**22 // candidates, 32), 256)
+        return min(max(2**22 // candidates, 32), 400)
     return max(2**27 // candidates, 128)
 
 
@@ -87,7 +87,6 @@ def _kernel(loss: Loss, block: int, queries: _Queries, negatives: Candidates) ->
     blocks = -(-size // block)
     block = -(-size // blocks)
     ids_N, vectors_NxD, bias_N = negatives
-    vectors_DxN = vectors_NxD.T
 
     def in_blocks(array: jax.Array) -> jax.Array:
         padding = [(0, blocks * block - size)] + [(0, 0)] * (array.ndim - 1)
@@ -95,7 +94,7 @@ def _kernel(loss: Loss, block: int, queries: _Queries, negatives: Candidates) ->
 
     def one_block(sums: Any, each: _Queries) -> tuple[Any, Any]:
         where_QxN = (ids_N != each.targets[:, None]) & (ids_N >= 0)
-        scores_QxN = each.vectors @ vectors_DxN
+        scores_QxN = jnp.einsum("qd,nd->qn", each.vectors, vectors_NxD)
         if bias_N is not None:
             scores_QxN += bias_N
         losses_Q, pull_back = jax.vjp(
@@ -113,7 +112,7 @@ def _kernel(loss: Loss, block: int, queries: _Queries, negatives: Candidates) ->
     # Made from a query's array, the zeros are per-device values inside `shard_map`.
     zeros = jax.tree.map(
         lambda like: jnp.zeros_like(queries.positives, shape=jnp.shape(like)),
-        (0.0, vectors_DxN, bias_N),
+        (0.0, vectors_NxD.T, bias_N),
     )
     (value, d_vectors_DxN, d_bias_N), own = jax.lax.scan(
         one_block, zeros, jax.tree.map(in_blocks, queries)

@@ -8,8 +8,8 @@ zero where no negative counts. Masked scores may hold anything, NaN included.
 import jax
 import jax.numpy as jnp
 
-# A finite floor keeps a softmax defined when everything is masked.
-_FLOOR = -1e30
+# A floor with a finite square keeps every loss defined when everything is masked.
+_FLOOR = -1e15
 
 
 def softmax_loss(pos: jax.Array, neg: jax.Array, *, where: jax.Array) -> jax.Array:
@@ -18,10 +18,17 @@ def softmax_loss(pos: jax.Array, neg: jax.Array, *, where: jax.Array) -> jax.Arr
     With every other item as a negative this is the exact softmax. For the sampled one,
     first subtract each item's log sampling probability from its score (logQ).
     """
-    neg = jnp.where(where, neg, _FLOOR)
-    top = jax.lax.stop_gradient(neg.max(-1))
-    others = top + jnp.log(jnp.exp(neg - top[..., None]).sum(-1))
-    return jax.nn.softplus(others - pos)
+    top, exps = _exponentials(jnp.where(where, neg, _FLOOR))
+    return jax.nn.softplus(top + jnp.log(exps.sum(-1)) - pos)
+
+
+def full_softmax_loss(pos: jax.Array, every: jax.Array, *, where: object) -> jax.Array:
+    """`softmax_loss` where `every` scores each item once, the target included.
+
+    It needs no mask, and ignores `where`: that saves a fifth of the time.
+    """
+    top, exps = _exponentials(every)
+    return top + jnp.log(exps.sum(-1)) - pos
 
 
 def bpr_max_loss(
@@ -37,13 +44,29 @@ def bpr_max_loss(
     With `w = softmax(neg)`, a target costs
     `-log(sum(w * sigmoid(pos - neg))) + penalty * sum(w * neg**2)`.
     With `elu` above 0, all scores first pass through an ELU of that depth.
+
+    A target more than 40 behind the best negative may be overcharged by up to `log(N)`.
     """
-    neg = jnp.where(where, neg, 0.0)
     if elu:
-        pos, neg = jax.nn.elu(pos, elu), jax.nn.elu(neg, elu)
-    masked = jnp.where(where, neg, _FLOOR)
-    top = jax.lax.stop_gradient(masked.max(-1))
-    w = jax.nn.softmax(masked)
-    wins = (w * jax.nn.sigmoid(pos[..., None] - neg)).sum(-1)
-    value = -jnp.log(wins + 1e-24) + penalty * (w * neg**2).sum(-1)
+        pos, neg = _elu(pos, elu), _elu(jnp.where(where, neg, 0.0), elu)
+    neg = jnp.where(where, neg, _FLOOR)
+    top, exps = _exponentials(neg)
+    # sigmoid(pos - neg) = a / (a + b * exps), which spares a second exponential.
+    lead = jax.lax.stop_gradient(jnp.maximum(pos - top, 0.0))
+    log_a = pos - top - lead
+    a, b = jnp.exp(jnp.maximum(log_a, -40.0))[..., None], jnp.exp(-lead)[..., None]
+    total = exps.sum(-1)
+    log_wins = log_a + jnp.log((exps / (a + b * exps)).sum(-1) / total)
+    value = penalty * (exps * neg * neg).sum(-1) / total - log_wins
     return jnp.where(top > _FLOOR, value, 0.0)
+
+
+def _exponentials(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The highest score, and `exp(scores - highest)`."""
+    top = jax.lax.stop_gradient(scores.max(-1))
+    return top, jnp.exp(scores - top[..., None])
+
+
+def _elu(scores: jax.Array, depth: float) -> jax.Array:
+    # `jax.nn.elu` takes `expm1`, which costs twice as much on a CPU.
+    return jnp.where(scores > 0, scores, depth * (jnp.exp(jnp.minimum(scores, 0)) - 1))

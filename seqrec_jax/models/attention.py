@@ -4,6 +4,7 @@ The block is the post-LN one of BERT, as in most later comparisons with SASRec.
 """
 
 import functools
+import itertools
 from typing import Any
 
 import flax.linen as nn
@@ -40,11 +41,24 @@ class Attention(nn.Module):
         )
         q_BxAxTxF, k_BxAxTxF, v_BxAxTxF = qkv.transpose(2, 0, 3, 1, 4)
         q_BxAxTxF *= (dim // self.heads) ** -0.5
-        logits = jnp.where(visible_BxTxT[:, None], q_BxAxTxF @ k_BxAxTxF.mT, -1e30)
-        weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
-        dropped = nn.Dropout(self.dropout, deterministic=not train)(weights)
-        # Dividing after the product with the values takes F divisions, not T.
-        mixed_BxAxTxF = dropped @ v_BxAxTxF / weights.sum(-1, keepdims=True)
+        drop = nn.Dropout(self.dropout, deterministic=not train)
+
+        def attend(start: int, end: int) -> jax.Array:
+            logits = q_BxAxTxF[:, :, start:end] @ k_BxAxTxF[:, :, :end].mT
+            logits = jnp.where(visible_BxTxT[:, None, start:end, :end], logits, -1e30)
+            top = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+            weights = jnp.exp(logits - top)
+            # Dividing after the product with the values takes F divisions, not T.
+            return (
+                drop(weights) @ v_BxAxTxF[:, :, :end] / weights.sum(-1, keepdims=True)
+            )
+
+        # In pieces, a long row's early positions skip the keys that they cannot see.
+        pieces = min(max(length // 100, 1), 4)
+        cuts = [length * piece // pieces for piece in range(pieces + 1)]
+        mixed_BxAxTxF = jnp.concatenate(
+            [attend(*piece) for piece in itertools.pairwise(cuts)], axis=2
+        )
         return Dense(dim, name="out")(
             mixed_BxAxTxF.swapaxes(1, 2).reshape(x_BxTxD.shape)
         )

@@ -17,6 +17,7 @@ from seqrec_jax.losses import (
     NegativeSampler,
     blocked_loss,
     bpr_max_loss,
+    full_softmax_loss,
     softmax_loss,
 )
 from seqrec_jax.losses.blocked import Loss
@@ -116,4 +117,4 @@ class NextItemObjective:
             return functools.partial(
                 bpr_max_loss, penalty=loss.penalty or 0.0, elu=loss.elu or 0.0
             )
-        return softmax_loss
+        return full_softmax_loss if loss.name == "softmax" else softmax_loss

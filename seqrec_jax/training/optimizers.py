@@ -4,6 +4,7 @@ import jax
 import optax
 
 from seqrec_jax.config.schema import TrainConfig
+from seqrec_jax.models.next_item import TABLES
 
 
 def adagrad(momentum: float = 0.0, eps: float = 1e-6) -> optax.GradientTransformation:
@@ -13,7 +14,7 @@ def adagrad(momentum: float = 0.0, eps: float = 1e-6) -> optax.GradientTransform
 
 
 def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    assert config.momentum is not None and config.learning_rate is not None
+    assert config.momentum is not None and config.learning_rate and config.table_boost
     if config.optimizer == "adam":
         parts = [optax.scale_by_adam(b1=config.momentum, b2=0.98)]
     else:
@@ -26,4 +27,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
                 mask=lambda weights: jax.tree.map(lambda w: w.ndim > 1, weights),
             )
         )
-    return optax.chain(*parts, optax.scale(-config.learning_rate))
+    boost = optax.masked(
+        optax.scale(config.table_boost), lambda tree: {k: k == TABLES for k in tree}
+    )
+    return optax.chain(*parts, boost, optax.scale(-config.learning_rate))

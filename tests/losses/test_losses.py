@@ -11,6 +11,7 @@ from seqrec_jax.losses import (
     NegativeSampler,
     blocked_loss,
     bpr_max_loss,
+    full_softmax_loss,
     softmax_loss,
 )
 from seqrec_jax.parallel.random import hashed_key
@@ -77,6 +78,13 @@ def test_huge_scores_stay_finite(loss):
         assert all(np.isfinite(x).all() for x in jax.tree.leaves(found(pos, 200 * NEG)))
 
 
+def test_bpr_max_lifts_a_target_however_far_behind():
+    value, slope = jax.value_and_grad(bpr_max_loss)(
+        -200.0, jnp.zeros(3), where=ALL, penalty=0.0
+    )
+    close([value, slope], [200, -1])
+
+
 def problem():
     rng = np.random.default_rng(0)
     arrays = tuple(jnp.asarray(rng.normal(size=s)) for s in ((23, 4), (11, 4), (11,)))
@@ -95,16 +103,15 @@ def assert_same_value_and_gradients(first, second, arrays):
     jax.tree.map(close, *results)
 
 
+@pytest.mark.parametrize("loss", [softmax_loss, full_softmax_loss])
 @pytest.mark.parametrize("block", [1, 5, 100])
-def test_the_whole_catalogue_gives_the_exact_softmax(block):
+def test_the_whole_catalogue_gives_the_exact_softmax(block, loss):
     arrays, targets, weights = problem()
 
     def blocked(queries, table, bias):
         own = Candidates(targets, table[targets], bias[targets])
         everything = Candidates(jnp.arange(11), table, bias)
-        return blocked_loss(
-            softmax_loss, queries, own, everything, weights, block=block
-        )
+        return blocked_loss(loss, queries, own, everything, weights, block=block)
 
     def dense(queries, table, bias):
         logits = queries @ table.T + bias

@@ -54,7 +54,7 @@ def test_the_gru_has_the_papers_reset_gate():
     np.testing.assert_allclose(state, [[-0.226362, 0.096588]], atol=1e-5)
 
 
-@pytest.mark.parametrize("length", [5, 150])
+@pytest.mark.parametrize("length", [5, 301])
 def test_a_block_is_the_textbook_post_norm_block(length):
     x = np.random.default_rng(1).normal(size=(2, length, 8)).astype("f4")
     visible = causal_mask(np.tile(np.arange(length), (2, 1)))
