@@ -46,7 +46,7 @@ def write_log(path, sessions, times=False):
 
 
 def quick_settings(model):
-    taken = MODELS[model].defaults(Statistics(ITEMS, 1000, 8, 8, 0.0))
+    taken = MODELS[model].defaults(Statistics(ITEMS, 1000, 8, 8, 0.0), {})
     return {"model": model} | {k: v for k, v in _SMALL.items() if k in taken}
 
 

@@ -1,4 +1,7 @@
-"""Each model's settings, as a function of the training data's size and density."""
+"""Each model's settings, as a function of the training data's size and density.
+
+`given` holds the settings that are already fixed, so that the rest can suit them.
+"""
 
 from typing import NamedTuple
 
@@ -41,59 +44,75 @@ _TRAINED: Settings = {
     "train.patience": 3,
     "train.monitor": "ndcg@10",
     "train.weight_decay": 0.0,
-    "train.averaging": 1.0,
     "train.refit_epochs": 6,
 }
 
 
-def _clip(value: float, low: int, high: int) -> int:
-    return int(min(max(value, low), high))
+# Up to here, scoring every item costs about as much as sampling.
+_FEW_ITEMS = 4096
+# Below this many targets an item, a model overfits without heavy dropout.
+_SPARSE = 50
 
 
-def sasrec(data: Statistics) -> Settings:
-    length = next((n for n in (20, 50, 100) if n >= data.usual_history), 200)
-    length = min(length, data.longest_history)
-    dropout = 0.5 if data.density < 50 else 0.2
+def _rows(targets_a_step: float, length: int) -> int:
+    return max(int(targets_a_step / length), 1)
+
+
+def sasrec(data: Statistics, given: Settings) -> Settings:
+    usual = next((n for n in (20, 50, 100) if n >= data.usual_history), 200)
+    length = given.get("model.max_length", min(usual, data.longest_history))
+    dim = given.get("model.dim", 64)
+    dropout = 0.5 if data.density < _SPARSE else 0.2
     return _TRAINED | {
-        "model.dim": 64,
+        "model.dim": dim,
         "model.layers": 2,
         "model.heads": 2,
-        "model.inner_dim": 64,
+        "model.inner_dim": dim,
         "model.max_length": length,
         "model.dropout": dropout,
         "model.input_dropout": dropout,
         "model.attention_dropout": 0.2,
-        "loss": "softmax" if data.items <= 4096 else "sampled-softmax",
-        "train.batch_size": _clip(min(data.targets / 50, 1600) / length, 1, 1024),
+        "loss": "softmax" if data.items <= _FEW_ITEMS else "sampled-softmax",
+        "train.batch_size": _rows(min(data.targets / 50, 1600), length),
         "train.shuffle": True,
         "train.optimizer": "adam",
-        "train.learning_rate": 3e-3,
-        "train.table_boost": 1.0,
+        "train.learning_rate": round(3e-3 * (64 / dim) ** 0.5, 5),
+        "train.table_boost": 2.0,
         "train.momentum": 0.9,
+        "train.averaging": 3.0,
     }
 
 
-def gru4rec(data: Statistics) -> Settings:
+def gru4rec(data: Statistics, given: Settings) -> Settings:
+    sessions, sparse = data.usual_history < 30, data.density < _SPARSE
+    window = given.get("train.window", 6 if sessions else 12)
+    dim = given.get("model.dim", 100)
+    loss = given.get("loss", "softmax" if data.items <= _FEW_ITEMS else "bpr-max")
+    rate, boost, dropout = (0.02, 5.0, 0.3) if loss == "bpr-max" else (0.05, 2.0, 0.5)
+    if given.get("train.optimizer") == "adam":
+        rate /= 10
     return _TRAINED | {
-        "model.dim": 100,
+        "model.dim": dim,
         "model.layers": 1,
         "model.max_length": min(200, data.longest_history),
-        "model.dropout": 0.3,
-        "model.input_dropout": 0.5,
-        "loss": "bpr-max",
-        "train.batch_size": 128,
-        "train.window": 4,
-        "train.shuffle": False,
+        "model.dropout": dropout if sparse else 0.2,
+        "model.input_dropout": 0.5 if sparse else 0.1,
+        "loss": loss,
+        "train.batch_size": _rows(min(data.targets / 100, 768), window),
+        "train.window": window,
+        # Sessions are best taken oldest first, so that the newest are freshest.
+        "train.shuffle": not sessions,
         "train.optimizer": "adagrad",
-        "train.learning_rate": 0.02,
-        "train.table_boost": 5.0,
+        "train.learning_rate": round(rate * (100 / dim) ** 0.5, 5),
+        "train.table_boost": boost,
         "train.momentum": 0.0,
+        "train.averaging": 1.0,
     }
 
 
-def pop(data: Statistics) -> Settings:
+def pop(data: Statistics, given: Settings) -> Settings:
     return {}
 
 
-def item_knn(data: Statistics) -> Settings:
+def item_knn(data: Statistics, given: Settings) -> Settings:
     return {"model.neighbours": 100, "model.shrinkage": 20.0}

@@ -13,7 +13,7 @@ class ModelEntry(NamedTuple):
     """Where a model is, and its defaults. It takes only the settings that they name."""
 
     path: str
-    defaults: Callable[[defaults.Statistics], Settings]
+    defaults: Callable[[defaults.Statistics, Settings], Settings]
 
     def load(self) -> Any:
         return pkgutil.resolve_name(f"seqrec_jax.models.{self.path}")

@@ -37,7 +37,7 @@ def excludes_seen(repeat_share: float) -> str:
 
 def _model_settings(config: Config, data: Statistics, protocol: Settings) -> Settings:
     given = {k: v for k, v in settings.flatten(config).items() if k in _MODEL_SPECIFIC}
-    chosen = find_model(config.model.name).defaults(data)
+    chosen = find_model(config.model.name).defaults(data, protocol | given)
     owner = f"--model={config.model.name}"
     if "loss" in chosen:
         loss = config.loss.name or _fitting_loss(chosen["loss"], given)

@@ -26,7 +26,7 @@ def _passing_inputs_on(key: jax.Array, shape: Any, dtype: Any = float) -> jax.Ar
     Inputs and candidates share one table, so a state that resembles the last items
     scores their neighbours from the first step. That saves half of the epochs.
     """
-    identity = jnp.eye(*shape, k=shape[1] // 3 * 2, dtype=dtype)
+    identity = jnp.eye(shape[0], shape[1], k=shape[1] // 3 * 2, dtype=dtype)
     return _glorot_per_gate(3)(key, shape, dtype) + 3 * identity
 
 

@@ -77,7 +77,7 @@ class Loop:
 
     def _enter(self, model: NextItemModel, stage: Stage) -> None:
         self._objective = NextItemObjective(model, self._config, self._mesh)
-        self._stepper = Stepper(self._objective, stage.vocabulary.counts)
+        self._stepper = Stepper(self._objective, stage.vocabulary.counts, stage.pace)
         with self._compiling():
             state = self._stepper.initial_state()
         if self._saved:

@@ -13,7 +13,10 @@ def adagrad(momentum: float = 0.0, eps: float = 1e-6) -> optax.GradientTransform
     return optax.chain(scale, optax.trace(momentum)) if momentum else scale
 
 
-def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
+def make_optimizer(
+    config: TrainConfig, pace: jax.Array | float = 1.0
+) -> optax.GradientTransformation:
+    """The configured optimiser, with its learning rate multiplied by `pace`."""
     assert config.momentum is not None and config.learning_rate and config.table_boost
     if config.optimizer == "adam":
         parts = [optax.scale_by_adam(b1=config.momentum, b2=0.98)]
@@ -30,4 +33,4 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
     boost = optax.masked(
         optax.scale(config.table_boost), lambda tree: {k: k == TABLES for k in tree}
     )
-    return optax.chain(*parts, boost, optax.scale(-config.learning_rate))
+    return optax.chain(*parts, boost, optax.scale(-config.learning_rate * pace))

@@ -19,6 +19,10 @@ from seqrec_jax.ranking.metrics import Metrics, metrics_of
 # Early stopping watches a fixed sample where all queries would outlast an epoch.
 _WATCHED_QUERIES = 25_000
 _WATCHED_POSITIONS = 500_000
+# With less replay or full steps, a refit overfits the new events and scores worse than
+# no refit at all.
+_REPLAYED_PER_NEW = 3
+_REFIT_PACE = 0.3
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Stage:
       windows: An epoch's windows, given its random numbers.
       epochs: The most epochs.
       watch: Validation metrics for some weights. Without it, the last epoch is kept.
+      pace: Multiplies the learning rate.
     """
 
     name: str
@@ -40,6 +45,7 @@ class Stage:
     windows: Callable[[np.random.Generator], Windows]
     epochs: int
     watch: Callable[[Any], Metrics] | None = None
+    pace: float = 1.0
 
 
 def main_stage(
@@ -90,11 +96,11 @@ def refit_stage(
     is_new: np.ndarray,
     best_epoch: int,
 ) -> Stage:
-    """Learns the new events, among as many older targets so that none is forgotten."""
+    """Learns the new events, among a sample of older ones so that none is forgotten."""
     assert config.model.max_length and config.train.epochs and config.train.refit_epochs
     new = training_windows(sequences, config.model.max_length, where=is_new)
     older = _older_windows(sequences, ~is_new, config.model.max_length)
-    share = min(new.counted.sum() / older.counted.sum(), 1.0)
+    share = _REPLAYED_PER_NEW * new.counted.sum() / older.counted.sum()
 
     def windows(rng: np.random.Generator) -> Windows:
         replayed = older.take(rng.random(len(older.starts)) < share)
@@ -102,9 +108,8 @@ def refit_stage(
         return both.take(rng.permutation(len(both.starts)))
 
     epochs = min(best_epoch or config.train.epochs, config.train.refit_epochs)
-    return Stage(
-        name, vocabulary, sequences.items, windows, epochs if len(new.starts) else 0
-    )
+    epochs = epochs if len(new.starts) else 0
+    return Stage(name, vocabulary, sequences.items, windows, epochs, pace=_REFIT_PACE)
 
 
 def _older_windows(

@@ -44,6 +44,7 @@ def train_step(
     batch: Batch,
     sampler: Any,
     key: jax.Array,
+    pace: jax.Array | float = 1.0,
 ) -> tuple[TrainState, jax.Array]:
     """One update. With sampled negatives, it touches only the table rows in use."""
     ids = objective.ids(batch, sampler, jax.random.fold_in(key, _NEGATIVES))
@@ -58,7 +59,7 @@ def train_step(
             sampler,
             jax.random.fold_in(key, _DROPOUT),
         )
-        optimizer = make_optimizer(objective.config.train)
+        optimizer = make_optimizer(objective.config.train, pace)
         changes, moments = optimizer.update(gradients, moments, weights)
         return TrainState(optax.apply_updates(weights, changes), moments, carry), loss
 
@@ -78,6 +79,7 @@ def _train_steps(
     batches: Batch,
     sampler: Any,
     seed: jax.Array,
+    pace: jax.Array,
     first_step: jax.Array,
     steps: jax.Array,
 ) -> tuple[TrainState, jax.Array]:
@@ -85,7 +87,7 @@ def _train_steps(
         state, losses = carried
         batch = jax.tree.map(lambda array: array[index], batches)
         key = hashed_key(seed, _DROPOUT, first_step + index)
-        state, loss = train_step(objective, state, batch, sampler, key)
+        state, loss = train_step(objective, state, batch, sampler, key, pace)
         return state, losses.at[index].set(loss)
 
     state, losses = jax.lax.fori_loop(
@@ -102,9 +104,12 @@ def _placement(objective: NextItemObjective) -> TrainState:
 class Stepper:
     """Runs an objective's steps on its mesh, several in one call."""
 
-    def __init__(self, objective: NextItemObjective, counts: np.ndarray) -> None:
+    def __init__(
+        self, objective: NextItemObjective, counts: np.ndarray, pace: float = 1.0
+    ) -> None:
         self._objective = objective
         self._seed = np.uint32(objective.config.seed)
+        self._pace = np.float32(pace)
         self._rows = divisible(objective.shape[0], objective.mesh)
         self._sampler = jax.device_put(
             objective.sampler(counts), replicated(objective.mesh)
@@ -141,4 +146,5 @@ class Stepper:
             padded(batches, STEPS_PER_CALL, self._rows),
             by_rows(self._objective.mesh, axis=1),
         )
-        return state, batches, self._sampler, self._seed, np.int32(first_step), steps
+        numbers = self._seed, self._pace, np.int32(first_step), steps
+        return state, batches, self._sampler, *numbers

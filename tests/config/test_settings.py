@@ -64,6 +64,16 @@ def test_asking_for_negatives_picks_a_sampled_loss():
     assert resolved({"loss.negatives": 9}, few_items).loss.name == "sampled-softmax"
 
 
+@pytest.mark.parametrize(
+    ("model", "length"), [("sasrec", "model.max_length"), ("gru4rec", "train.window")]
+)
+def test_the_other_defaults_follow_a_given_size(model, length):
+    small = resolved({"model": model, length: 8, "model.dim": 64}).train
+    large = resolved({"model": model, length: 16, "model.dim": 256}).train
+    assert large.batch_size == small.batch_size // 2
+    assert large.learning_rate == pytest.approx(small.learning_rate / 2, rel=0.01)
+
+
 def test_the_user_overrides_a_protocol_which_overrides_the_defaults():
     protocol = {"model.max_length": 7, "eval.exclude_seen": "false"}
     assert resolved({}, protocol=protocol).model.max_length == 7

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import seqrec_jax as seqrec
 from seqrec_jax.errors import NotANumberError, UsageError
 from tests.logs import ids, train, walks, write_log
 
@@ -42,6 +43,14 @@ def test_refitting_learns_new_items_and_tests_before_the_test_events(drifting, m
     assert "y" in ids(validation.recommend(["x"], k=3))
     assert "q" in ids(everything.recommend(["p"], k=3))
     assert "i8" in ids(everything.recommend(["i1"], k=5))
+
+
+def test_refitting_does_no_harm_where_nothing_has_changed():
+    without, refitted = (
+        seqrec.train("shop", quiet=True, train={"refit": refit, "epochs": 12}).metrics
+        for refit in ("none", "validation")
+    )
+    assert refitted["test"]["ndcg@10"] > without["test"]["ndcg@10"] - 0.003
 
 
 @pytest.mark.parametrize("times", [False, True])
