@@ -128,38 +128,38 @@ def gru4rec_rows(
     held_out &= np.bincount(owners, held_out)[owners] > 1
     train = write_events(folder / "train.tsv", events, learned)
     validation = write_events(folder / "validation.tsv", events, held_out)
+    targets = int((learned & split.scored).sum())
+    our_epochs = -(-epochs // 2)
     for units in (100, 512):
-        ours = run_train(
-            *(
-                f"--data={train}",
-                f"--data.test={validation}",
-                "--split.validation_share=0",
-            ),
-            *("--model=gru4rec", f"--model.dim={units}", f"--train.epochs={epochs}"),
-            *("--loss=bpr-max", "--loss.negatives=2048"),
-        ).metrics
         parameters = f"{_GRU4REC},layers={units},n_epochs={epochs}"
-        output = run_peer(
-            python,
-            official / "run.py",
-            train,
-            "-t",
-            validation,
-            "-d",
-            "cpu",
-            "-ps",
-            parameters,
-        )
-        rates = map(float, re.findall(r"(\d+) e/s", output))
+        arguments = train, "-t", validation, "-d", "cpu", "-ps", parameters
+        output = run_peer(python, official / "run.py", *arguments)
+        peer = statistics.harmonic_mean(map(float, re.findall(r"(\d+) e/s", output)))
         ((recall, mrr),) = re.findall(r"Recall@20: (\S+) MRR@20: (\S+)", output)
-        yield Row(
-            f"GRU4Rec, {units} units, BPR-max",
-            ours["timing"]["targets_per_s"],
-            statistics.harmonic_mean(list(rates)),
-            f"Recall@20 / MRR@20: ours {ours['test']['recall@20']:.4f} / "
-            f"{ours['test']['mrr@20']:.4f}, "
-            f"official {float(recall):.4f} / {float(mrr):.4f}",
-        )
+        theirs = outcome(float(recall), float(mrr), epochs * targets / peer)
+        for window in (6, 1):
+            options = {
+                "data": train,
+                "data.test": validation,
+                "split.validation_share": 0,
+                "model": "gru4rec",
+                "model.dim": units,
+                "loss": "bpr-max",
+                "loss.negatives": 2048,
+                "train.window": window,
+                "train.epochs": our_epochs,
+            }
+            metrics = run_train(*settings.as_flags(options)).metrics
+            rate, test = metrics["timing"]["targets_per_s"], metrics["test"]
+            ours = outcome(
+                test["recall@20"], test["mrr@20"], our_epochs * targets / rate
+            )
+            title = f"GRU4Rec, {units} units, window {window}"
+            yield Row(title, rate, peer, f"ours {ours}; official {theirs}")
+
+
+def outcome(recall: float, mrr: float, seconds: float) -> str:
+    return f"{recall:.4f} / {mrr:.4f} in {seconds:.0f} s"
 
 
 def main() -> None:
@@ -168,7 +168,9 @@ def main() -> None:
     parser.add_argument("--python", required=True, help="the peers' interpreter")
     parser.add_argument("--gru4rec", type=Path, help="a copy of the official code")
     parser.add_argument("--sessions", type=int, default=40_000, help="for GRU4Rec")
-    parser.add_argument("--epochs", type=int, default=10, help="for GRU4Rec")
+    parser.add_argument(
+        "--epochs", type=int, default=10, help="for the official GRU4Rec; we take half"
+    )
     options = parser.parse_args()
     if "gru4rec" in options.work and not options.gru4rec:
         parser.error("timing gru4rec needs --gru4rec=FOLDER")

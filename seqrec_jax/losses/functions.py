@@ -67,6 +67,12 @@ def _exponentials(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
     return top, jnp.exp(scores - top[..., None])
 
 
+@jax.custom_jvp
 def _elu(scores: jax.Array, depth: float) -> jax.Array:
-    # `jax.nn.elu` takes `expm1`, which costs twice as much on a CPU.
+    """`jax.nn.elu` without the slow `expm1`, and with its slope read off its value."""
     return jnp.where(scores > 0, scores, depth * (jnp.exp(jnp.minimum(scores, 0)) - 1))
+
+
+_elu.defjvps(
+    lambda step, value, _, depth: step * jnp.where(value > 0, 1, value + depth), None
+)
