@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 from seqrec_jax.cli.main import main
 from tests.logs import walks, write_log
+
+# The models here are tiny, so compiling them is most of the time.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 @pytest.fixture(scope="session")
