@@ -103,4 +103,4 @@ class Ranker:
 
     def _block_size(self) -> int:
         scores = 3 * 2**20 if jax.default_backend() == "cpu" else 2**27
-        return min(max(scores // len(self.vocabulary), 16), 1024)
+        return min(max(scores // len(self.vocabulary), 64), 1024)
