@@ -26,7 +26,7 @@ def causal_mask(positions_BxT: jax.Array) -> jax.Array:
 
 
 class Attention(nn.Module):
-    """Multi-head self-attention. A is the number of heads, and F their width."""
+    """Causal self-attention. A is the number of heads, and F their width."""
 
     heads: int
     dropout: float
