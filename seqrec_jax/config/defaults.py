@@ -58,6 +58,11 @@ def _rows(targets_a_step: float, length: int) -> int:
     return max(int(targets_a_step / length), 1)
 
 
+def _rate_at_width(dim: int, tuned_rate: float, tuned_dim: int) -> float:
+    """A wider model takes shorter steps, by the square root of its width."""
+    return round(tuned_rate * (tuned_dim / dim) ** 0.5, 5)
+
+
 def sasrec(data: Statistics, given: Settings) -> Settings:
     usual = next((n for n in (20, 50, 100) if n >= data.usual_history), 200)
     length = given.get("model.max_length", min(usual, data.longest_history))
@@ -76,7 +81,7 @@ def sasrec(data: Statistics, given: Settings) -> Settings:
         "train.batch_size": _rows(min(data.targets / 50, 1600), length),
         "train.shuffle": True,
         "train.optimizer": "adam",
-        "train.learning_rate": round(3e-3 * (64 / dim) ** 0.5, 5),
+        "train.learning_rate": _rate_at_width(dim, 3e-3, tuned_dim=64),
         "train.table_boost": 2.0,
         "train.momentum": 0.9,
         "train.averaging": 3.0,
@@ -103,7 +108,7 @@ def gru4rec(data: Statistics, given: Settings) -> Settings:
         # Sessions are best taken oldest first, so that the newest are freshest.
         "train.shuffle": not sessions,
         "train.optimizer": "adagrad",
-        "train.learning_rate": round(rate * (100 / dim) ** 0.5, 5),
+        "train.learning_rate": _rate_at_width(dim, rate, tuned_dim=100),
         "train.table_boost": boost,
         "train.momentum": 0.0,
         "train.averaging": 1.0,

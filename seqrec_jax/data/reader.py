@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 
 from seqrec_jax.config.schema import DataConfig
-from seqrec_jax.data.columns import find_columns, roles_named
+from seqrec_jax.data.columns import find_columns
 from seqrec_jax.data.events import Events
 from seqrec_jax.data.text_files import open_text, refuse_broken_lines
 from seqrec_jax.data.times import time_expression
@@ -67,7 +67,7 @@ def _open(
     if path.suffix.lower() in (".parquet", ".pq"):
         rows = connection.read_parquet(glob.escape(str(path)), hive_partitioning=False)
         return rows.columns, rows
-    return open_text(connection, path, scratch, lambda line: roles_named(line, config))
+    return open_text(connection, path, config, scratch)
 
 
 def _stage(

@@ -5,12 +5,13 @@ import glob
 import gzip
 import itertools
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
+from seqrec_jax.config.schema import DataConfig
+from seqrec_jax.data.columns import roles_named
 from seqrec_jax.errors import UsageError
 
 _SEPARATORS = ",\t;|"
@@ -20,13 +21,10 @@ _HEADER_WITHIN_LINES = 50
 def open_text(
     connection: duckdb.DuckDBPyConnection,
     path: Path,
+    config: DataConfig,
     scratch: Path,
-    likeness: Callable[[list[str]], int],
 ) -> tuple[list[str], duckdb.DuckDBPyRelation]:
-    """The header's names, and the rows below it as text.
-
-    The header is the early line with the highest `likeness`, so titles do no harm.
-    """
+    """The header's names, and the rows below it as text."""
     # DuckDB refuses mixed line ends, so it reads the file as Python decodes it.
     plain = scratch / "plain.csv"
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
@@ -35,21 +33,7 @@ def open_text(
         plain.open("w", encoding="utf-8", newline="") as copy,
     ):
         lines = list(itertools.islice(file, _HEADER_WITHIN_LINES))
-        readings = [
-            (
-                [name.strip() for name in next(csv.reader([line], delimiter=mark))],
-                mark,
-                at,
-            )
-            for at, line in enumerate(lines, 1)
-            if line.strip()
-            for mark in _SEPARATORS
-        ]
-        if not readings:
-            raise UsageError(f"{path} is empty; it needs a header and rows below it.")
-        header, separator, skip = max(
-            readings, key=lambda r: (likeness(r[0]), len(r[0]) > 1)
-        )
+        header, separator, skip = _find_header(lines, config, path)
         # Stand-ins for the title and the header keep line numbers in messages right.
         copy.writelines(["-\n"] * skip + lines[skip:])
         shutil.copyfileobj(file, copy, 2**20)
@@ -67,6 +51,21 @@ def open_text(
         store_rejects=True,
         hive_partitioning=False,
     )
+
+
+def _find_header(
+    lines: list[str], config: DataConfig, path: Path
+) -> tuple[list[str], str, int]:
+    """The names, separator and number of the line that names the most roles."""
+    readings = [
+        ([name.strip() for name in next(csv.reader([line], delimiter=mark))], mark, at)
+        for at, line in enumerate(lines, 1)
+        if line.strip()
+        for mark in _SEPARATORS
+    ]
+    if not readings:
+        raise UsageError(f"{path} is empty; it needs a header and rows below it.")
+    return max(readings, key=lambda r: (roles_named(r[0], config), len(r[0]) > 1))
 
 
 def refuse_broken_lines(connection: duckdb.DuckDBPyConnection, name: str) -> None:
