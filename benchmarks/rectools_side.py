@@ -1,15 +1,16 @@
-"""RecTools' side of `peers.py`. Runs in RecTools' own environment; prints JSON."""
+"""RecTools' side of the timings. Runs in RecTools' own environment; prints JSON."""
 
 import argparse
 import json
 import time
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 from pytorch_lightning import Callback, Trainer
 from rectools.dataset import Dataset
-from rectools.models import SASRecModel
+from rectools.models import BERT4RecModel, SASRecModel
 
 WARM_UP_BATCHES = 3
 TIMED_BATCHES = 12
@@ -49,13 +50,15 @@ def main() -> None:
     parser.add_argument("--length", type=int, required=True)
     parser.add_argument("--negatives", type=int, default=0)
     parser.add_argument("--rank", action="store_true")
+    parser.add_argument("--cloze", action="store_true")
     options = parser.parse_args()
 
     events = pd.read_csv(options.events, sep="\t")
     events.columns = ["user_id", "item_id", "datetime"]
     events["datetime"] = pd.to_datetime(events["datetime"], unit="s")
     dataset = Dataset.construct(events.assign(weight=1.0))
-    model = SASRecModel(
+    kind = partial(BERT4RecModel, mask_prob=0.2) if options.cloze else SASRecModel
+    model = kind(
         n_factors=64,
         n_blocks=2,
         n_heads=2,
@@ -67,6 +70,8 @@ def main() -> None:
     ).fit(dataset)
     watch = next(c for c in model.fit_trainer.callbacks if isinstance(c, Stopwatch))
     rate = watch.targets / (watch.ended - watch.began)
+    rows = TIMED_BATCHES * model.batch_size
+    seconds = (watch.ended - watch.began) * events["user_id"].nunique() / rows
     if options.rank:
         users = events["user_id"].unique()
         model.recommend(users, dataset, k=20, filter_viewed=True)
@@ -74,7 +79,7 @@ def main() -> None:
         model.recommend(users, dataset, k=20, filter_viewed=True)
         rate = len(users) / (time.perf_counter() - began)
     versions = f"RecTools {version('rectools')}, torch {version('torch')}"
-    print(json.dumps({"rate": rate, "versions": versions}))
+    print(json.dumps({"rate": rate, "seconds": seconds, "versions": versions}))
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-# The settings that format 2 added, with the values that format 1 took for granted.
+# The settings that a format added, with the values that the last one took for granted.
+Added = dict[tuple[str, str], dict[str, Any]]
+
 _SAMPLED = {"loss.sampling": "shared", "loss.mask_hits": True}
-_ADDED_IN_2: dict[tuple[str, str], dict[str, Any]] = {
+_ADDED_IN_2: Added = {
     ("model", "sasrec"): {"model.bloom": "none"},
     ("model", "gru4rec"): {
         "model.bloom": "none",
@@ -21,15 +23,28 @@ _ADDED_IN_2: dict[tuple[str, str], dict[str, Any]] = {
 }
 
 
+_UNGRAFTED = {"model.encoding": "state", "model.decoder": "dot"}
+_ADDED_IN_3: Added = {
+    ("model", "sasrec"): _UNGRAFTED | {"model.block": "post-ln"},
+    **{
+        ("model", name): _UNGRAFTED
+        for name in ("gru4rec", "parallel-rnn", "hrnn-init", "hrnn-all")
+    },
+}
+
+
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
-    if manifest["format_version"] == 1:
-        config = dict(manifest["config"])
-        for (name, value), added in _ADDED_IN_2.items():
-            if config.get(name) == value:
-                config |= added
-        return manifest | {
-            "format_version": 2,
-            "catalogue_hash": None,
-            "config": config,
-        }
-    return manifest
+    version, config = manifest["format_version"], manifest["config"]
+    if version < 2:
+        manifest = manifest | {"catalogue_hash": None}
+        config = _with(config, _ADDED_IN_2)
+    if version < 3:
+        config = _with(config, _ADDED_IN_3) | {"eval.candidates": "all"}
+    return manifest | {"format_version": FORMAT_VERSION, "config": config}
+
+
+def _with(config: dict[str, Any], added: Added) -> dict[str, Any]:
+    for (name, value), settings in added.items():
+        if config.get(name) == value:
+            config = config | settings
+    return config

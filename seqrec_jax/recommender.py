@@ -3,14 +3,19 @@
 import functools
 import itertools
 import logging
+import math
+import numbers
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqrec_jax.config import settings
+from seqrec_jax.config.models import reads_ratings
+from seqrec_jax.config.resolve import refuse_unread
 from seqrec_jax.config.schema import Config, MeshConfig
+from seqrec_jax.data.ratings import merged
 from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.sessions import latest_sessions
 from seqrec_jax.data.sources import read_source, with_source
@@ -19,6 +24,7 @@ from seqrec_jax.errors import UsageError
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.ranker import NO_ITEM, Lists, Ranker
+from seqrec_jax.ranking.scorers import NeuralScorer
 from seqrec_jax.reevaluation import evaluate_again
 from seqrec_jax.run_folder import Run, RunFolder
 
@@ -69,14 +75,24 @@ class Recommender:
         The history is a new user's first session; `recommend_all` knows returning ones.
 
         Args:
-          items: The history's ids.
+          items: The history's ids. A rating model takes them as rated highest, or
+            takes a mapping from ids to ratings.
           k: The most items to return.
           allow: If given, only these ids are returned.
           deny: These ids are never returned.
         """
         history = self._encode(items)
-        offsets = np.array([0, len(history)])
-        alone = Histories.within(Sequences(history, offsets), offsets[:1], offsets[1:])
+        if reads_ratings(self.config.model):
+            ratings = _ratings_in(items) if isinstance(items, Mapping) else None
+            first = np.unique(history, return_index=True)[1]
+            alone = self._rated(
+                Sequences(history[first], np.array([0, len(first)])),
+                None if ratings is None else ratings[first],
+                None,
+            )
+        else:
+            ends = np.array([0, len(history)])
+            alone = Histories.within(Sequences(history, ends), ends[:1], ends[1:])
         ((_, lists),) = self._lists(history, alone, k, allow, deny)
         pairs = zip(lists.items[0].tolist(), lists.scores[0].tolist(), strict=True)
         return [Recommendation(self.item_ids[i], s) for i, s in pairs if i != NO_ITEM]
@@ -95,22 +111,32 @@ class Recommender:
         The log's columns are detected afresh, or named in `options` as for `train`. No
         training filter applies, but the run's `session_gap` does: the list then follows
         the sequence's last session. A model that reads a user's earlier sessions finds
-        them in the log.
+        them in the log, and a rating model finds the ratings.
 
         Yields:
           The columns `sequence_id`, `rank`, `item_id` and `score`, for a few thousand
           sequences at a time. `pandas.DataFrame` takes them as they are.
         """
         config, table = with_source(settings.build(options), source)
-        events = read_source(config.data, table).whole()
+        refuse_unread(settings.replace(config, {"model": self.config.model.name}))
+        rated = reads_ratings(self.config.model)
+        read = read_source(config.data, table, "optional" if rated else "ignored")
+        events = (
+            merged(read.train, read.test)[0] if rated and read.test else read.whole()
+        )
         sequence_ids = np.array(events.sequence_ids, object)
         owners = np.arange(len(sequence_ids))
         usual_gap = None if events.times is None else self.config.data.session_gap
         if gap := config.data.session_gap or usual_gap:
             events, owners = latest_sessions(events, gap)
         items = self._encode(events.item_ids)[events.sequences.items]
-        ends = events.sequences.offsets[owners + 1]
-        histories = Histories.of(events, items, owners, ends, self._ranker.reading)
+        offsets = events.sequences.offsets
+        if rated:
+            sequences = Sequences(items, offsets)
+            histories = self._rated(sequences, events.ratings, events.sequence_ids)
+        else:
+            ends, reading = offsets[owners + 1], self._ranker.reading
+            histories = Histories.of(events, items, owners, ends, reading)
         found = self._lists(items, histories, k, allow, deny)
         item_ids = np.array(self.item_ids, object)
 
@@ -124,6 +150,24 @@ class Recommender:
             }
 
         return itertools.starmap(columns, found)
+
+    def attention(self, items: Iterable[Any]) -> tuple[list[str | None], np.ndarray]:
+        """How much each position of a history attends to each other one.
+
+        Returns:
+          The T items that are read, which are the recent known ones, with None for
+          BERT4Rec's mask; and `[layers, heads, T, T]` weights whose rows sum to 1.
+        """
+        history, scorer = self._encode(items), self._ranker.scorer
+        history = history[history != UNKNOWN]
+        if not len(history):
+            raise UsageError("The history has no known item; pass some of `item_ids`.")
+        if not (isinstance(scorer, NeuralScorer) and self.config.model.heads):
+            raise UsageError(f"{self.config.model.name} has no attention; use sasrec.")
+        maps = scorer.attention(history)
+        mask = [] if scorer.model.causal else [None]
+        read = history[len(mask) - maps.shape[-1] :].tolist()
+        return [*(self.item_ids[item] for item in read), *mask], maps
 
     def evaluate(self, source: Any = None, **options: Any) -> dict[str, Any]:
         """Scores the tested state again, on the run's test set or on other data's.
@@ -153,6 +197,13 @@ class Recommender:
             )
         return self._ranker.vocabulary.encode(str(each).strip() for each in ids)
 
+    def _rated(
+        self, sequences: Sequences, ratings: np.ndarray | None, ids: list[str] | None
+    ) -> Histories:
+        known = self.run.states.served.users
+        users = known.encode(ids) if known and ids else np.full(len(sequences), UNKNOWN)
+        return Histories.rated(sequences, ratings, users)
+
     def _lists(
         self,
         items: np.ndarray,
@@ -178,6 +229,15 @@ class Recommender:
             )
             _log.warning("%s no known item; recommending popular items.", which)
         return self._ranker.lists(histories, k, allowed[:-1])
+
+
+def _ratings_in(rated: Mapping[Any, Any]) -> np.ndarray:
+    for item, rating in rated.items():
+        if not (isinstance(rating, numbers.Real) and math.isfinite(rating)):
+            raise UsageError(
+                f"The rating of {item} is {rating!r}; it must be a number."
+            )
+    return np.array(list(rated.values()), float)
 
 
 def load(path: str | os.PathLike[str]) -> Recommender:

@@ -4,7 +4,8 @@ import dataclasses
 from typing import Any
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.resolve import excludes_seen
+from seqrec_jax.config.models import reads_ratings
+from seqrec_jax.config.resolve import eval_settings, excludes_seen, refuse_unread
 from seqrec_jax.config.schema import Config, MeshConfig, SplitConfig
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.data import overlap
@@ -13,7 +14,7 @@ from seqrec_jax.data.sources import load_dataset, read_sessions, with_source
 from seqrec_jax.data.splits import Part, Split, by_sequence
 from seqrec_jax.errors import UsageError
 from seqrec_jax.parallel.mesh import make_mesh
-from seqrec_jax.ranking.evaluation import evaluate, protocol_of
+from seqrec_jax.ranking.evaluation import protocol_of
 from seqrec_jax.run_folder import Run
 
 # Separate logs can agree on a few events by chance.
@@ -29,12 +30,19 @@ def evaluate_again(run: Run, source: Any, given: Settings) -> dict[str, Any]:
     if given.get("eval.exclude_seen") == "auto":
         usual = excludes_seen(run.metrics["data"]["repeat_share"])
         given = given | {"eval.exclude_seen": usual}
+    if "eval.candidates" in given:  # Another protocol has its own number of negatives.
+        given = {"eval.negatives": None} | given
+    asked = settings.replace(run.config, given)
+    refuse_unread(asked)
+    given = given | eval_settings(asked)
     split, config = _test_split(
         run, given.get("data") if source is None else source, given
     )
-    ranker = run.states.tested.ranker(config, make_mesh(config.mesh))
+    report = run.states.tested.evaluate(
+        config, make_mesh(config.mesh), split, Part.TEST
+    )
     protocol = protocol_of(config) | {"refit": run.config.train.refit}
-    return evaluate(ranker, split, Part.TEST) | {"protocol": protocol}
+    return report | {"protocol": protocol}
 
 
 def _test_split(run: Run, source: Any, given: Settings) -> tuple[Split, Config]:
@@ -53,15 +61,21 @@ def _test_split(run: Run, source: Any, given: Settings) -> tuple[Split, Config]:
         config = dataclasses.replace(config, split=SplitConfig())
     config = settings.replace(config, given)
 
-    if "data.test" in given:
+    # A test file's ratings are predicted from those of the run's own data.
+    rated = reads_ratings(config.model)
+    if rated and is_other and not is_benchmark and config.split.method is None:
+        config = dataclasses.replace(config, split=SplitConfig())
+    if "data.test" in given and rated:
+        split, config, *_ = load_dataset(config, table)
+    elif "data.test" in given:
         only = {"data": given["data.test"], "data.test": None}
         split = _all_queries(settings.replace(config, only), None)
-    elif is_other and not is_benchmark and config.split.method is None:
+    elif is_other and not (is_benchmark or rated) and config.split.method is None:
         split = _all_queries(config, table)
     else:
         split, config, _, data_hash = load_dataset(config, table)
         is_same = data_hash == run.data_hash
-        if (is_same or source is None) and _cuts(config) != _cuts(saved):
+        if (is_same or source is None) and config.cuts != saved.cuts:
             raise UsageError(
                 "Another split of the run's own data could test on events that the "
                 "model has learned; remove the --split and filter flags."
@@ -75,11 +89,6 @@ def _test_split(run: Run, source: Any, given: Settings) -> tuple[Split, Config]:
             )
     _refuse_learned_targets(run, split)
     return split, config
-
-
-def _cuts(config: Config) -> tuple[Any, ...]:
-    data = config.data
-    return config.split, data.session_gap, data.min_item_count, data.min_length
 
 
 def _all_queries(config: Config, table: Any) -> Split:

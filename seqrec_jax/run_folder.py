@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqrec_jax.config import settings
+from seqrec_jax.config.models import find_model, pretrains
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.data.vocabulary import Vocabulary
@@ -29,7 +30,15 @@ _LIBRARIES = (
     "orbax-checkpoint",
     "numpy",
 )
-_ENTRIES = ("config.cfg", "metrics.json", "log.jsonl", "snapshots", "tested", "served")
+_ENTRIES = (
+    "config.cfg",
+    "metrics.json",
+    "log.jsonl",
+    "snapshots",
+    "tested",
+    "served",
+    "pretrained",
+)
 # These say where a run happens, not what it is.
 _FREE_TO_CHANGE = ("data", "data.test", "data.items", "mesh.data", "mesh.model")
 
@@ -123,7 +132,9 @@ class RunFolder:
 
     def write(self, run: Run) -> None:
         """Finishes a claimed folder."""
-        tested, served = run.states
+        tested, served, pretrained = run.states
+        if pretrained is not None:
+            save_arrays(self.path / "pretrained", pretrained)
         self._write_state("tested", tested)
         if served is not tested:
             self._write_state("served", served)
@@ -144,14 +155,18 @@ class RunFolder:
             )
         config = settings.build(manifest["config"])
         has_traits = bool(manifest["catalogue_hash"] or config.model.bloom_rows)
-        tested = served = self._read_state("tested", has_traits)
+        has_users = find_model(config.model.name).encodes == "items"
+        tested = served = self._read_state("tested", has_traits, has_users)
         if config.train.refit == "all":
-            served = self._read_state("served", has_traits)
+            served = self._read_state("served", has_traits, has_users)
+        pretrained = (
+            load_arrays(self.path / "pretrained") if pretrains(config) else None
+        )
         log = (self.path / "log.jsonl").read_text().splitlines()
         return Run(
             config,
             manifest["data_hash"],
-            States(tested, served),
+            States(tested, served, pretrained),
             self._read("metrics.json"),
             list(map(json.loads, log)),
             self._read("tested/learned_sample.json"),
@@ -169,20 +184,27 @@ class RunFolder:
         return upgraded(manifest)
 
     def _write_state(self, name: str, state: Fitted) -> None:
-        ids, counts = state.vocabulary.ids, state.vocabulary.counts.tolist()
-        self._write(
-            f"{name}/vocabulary.json", json.dumps({"ids": ids, "counts": counts})
-        )
+        self._write_vocabulary(f"{name}/vocabulary.json", state.vocabulary)
+        if state.users:
+            self._write_vocabulary(f"{name}/users.json", state.users)
         save_arrays(self.path / name / "weights", state.weights)
         if traits := state.traits.present():
             save_arrays(self.path / name / "traits", traits)
 
-    def _read_state(self, name: str, has_traits: bool) -> Fitted:
-        saved = self._read(f"{name}/vocabulary.json")
-        vocabulary = Vocabulary(saved["ids"], np.array(saved["counts"]))
+    def _read_state(self, name: str, has_traits: bool, has_users: bool) -> Fitted:
+        vocabulary = self._read_vocabulary(f"{name}/vocabulary.json")
+        users = self._read_vocabulary(f"{name}/users.json") if has_users else None
         traits = load_arrays(self.path / name / "traits") if has_traits else {}
         weights = load_arrays(self.path / name / "weights")
-        return Fitted(vocabulary, weights, Traits(**traits))
+        return Fitted(vocabulary, weights, Traits(**traits), users)
+
+    def _write_vocabulary(self, name: str, vocabulary: Vocabulary) -> None:
+        ids, counts = vocabulary.ids, vocabulary.counts.tolist()
+        self._write(name, json.dumps({"ids": ids, "counts": counts}))
+
+    def _read_vocabulary(self, name: str) -> Vocabulary:
+        saved = self._read(name)
+        return Vocabulary(saved["ids"], np.array(saved["counts"]))
 
     def _write(self, name: str, *lines: str) -> None:
         write_atomically(self.path / name, "".join(f"{line}\n" for line in lines))

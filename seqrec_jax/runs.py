@@ -7,19 +7,26 @@ from typing import Any
 import jax
 import numpy as np
 
+from seqrec_jax import warm_start
 from seqrec_jax.config import settings
-from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.models import find_model, reading_of
 from seqrec_jax.config.resolve import check, resolve
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data import overlap
 from seqrec_jax.data.sessions import require_returning_users
-from seqrec_jax.data.sources import load_catalogue, load_dataset, with_source
+from seqrec_jax.data.sources import (
+    has_catalogue,
+    load_catalogue,
+    load_dataset,
+    with_source,
+)
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.errors import UsageError
 from seqrec_jax.models.tables import ALL_TABLES
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking.evaluation import protocol_of
+from seqrec_jax.ranking.predictor import SUMMARY
 from seqrec_jax.recommender import Recommender
 from seqrec_jax.run_folder import Run, RunFolder
 from seqrec_jax.training.checkpoints import Journal, Snapshots
@@ -55,14 +62,17 @@ def train(
     check(asked)
     mesh = make_mesh(asked.mesh)
     folder = None if workdir is None else RunFolder(workdir)
+    source, fixed = warm_start.open_source(asked) if asked.warm_start else (None, asked)
 
-    split, config, protocol, data_hash = load_dataset(asked, table)
-    statistics = split.statistics()
+    split, config, protocol, data_hash = load_dataset(fixed, table)
+    if source:
+        warm_start.refuse_other_events(source, config, data_hash)
+    statistics = split.statistics()._replace(has_catalogue=has_catalogue(config.data))
     config = resolve(config, statistics, protocol)
     _refuse_unsuitable_data(config, split, statistics)
     material, catalogue_hash = Material(config, split), None
     catalogue_facts: dict[str, Any] = {}
-    if find_model(config.model.name).reads_catalogue:
+    if _reads_catalogue(config):
         catalogue = load_catalogue(config, split.events.item_ids, listing)
         catalogue_hash = catalogue.fingerprint(split.events.item_ids)
         material, catalogue_facts = Material.with_catalogue(config, split, catalogue)
@@ -73,11 +83,17 @@ def train(
             return Recommender(folder.read())
 
     snapshots = Snapshots(folder.snapshots, began) if folder else None
-    loop = Loop(config, mesh, progress, snapshots, folder.write_log if folder else None)
+    on_log, pretrained = (
+        folder and folder.write_log,
+        source and source.states.pretrained,
+    )
+    loop = Loop(config, mesh, progress, snapshots, on_log, pretrained)
     journal, resumed_from = loop.journal, loop.journal.step
     progress.note(_introduction(asked, config, split, statistics))
     if catalogue_facts:
         progress.note(_catalogue_note(catalogue_facts))
+    elif config.pretrain.epochs and not (source or statistics.has_catalogue):
+        progress.note("No attributes are pre-trained; they need --data.items=FILE.")
     if resumed_from:
         progress.note(f"Resuming from step {resumed_from}.")
     states = fit(material, mesh, loop)
@@ -101,6 +117,15 @@ def train(
         folder.write(run)
         snapshots.clear()
     return Recommender(run)
+
+
+def _reads_catalogue(config: Config) -> bool:
+    entry, own = find_model(config.model.name), config.pretrain
+    if entry.pretrains:
+        return bool(
+            config.data.items or ((own.aap or own.map) and not config.warm_start)
+        )
+    return entry.catalogue is not None
 
 
 def _refuse_unsuitable_data(
@@ -130,7 +155,8 @@ def _parameters(weights: Any) -> dict[str, int]:
         return sum(leaf.size for leaf in jax.tree.leaves(tree))
 
     tables = [weights.get(kind) for kind in ALL_TABLES]
-    return {"parameters": count(weights), "table_parameters": count(tables)}
+    learned = count(weights) - count(weights.get(SUMMARY))
+    return {"parameters": learned, "table_parameters": count(tables)}
 
 
 def _sizes(split: Split) -> dict[str, int]:

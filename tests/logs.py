@@ -5,7 +5,7 @@ import csv
 import numpy as np
 
 import seqrec_jax as seqrec
-from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.models import MODELS
 
 ITEMS = 60

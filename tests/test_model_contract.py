@@ -36,7 +36,7 @@ def fit(model, tmp_path_factory, catalogue):
 
     def fit(test=TEST, sessions=TRAIN, **options):
         options["data.test"] = write_log(folder / "test.csv", test)
-        if MODELS[model].reads_catalogue:
+        if MODELS[model].catalogue:
             options["data.items"] = catalogue
         users = np.arange(len(sessions)) % 200
         log = write_log(folder / "train.csv", sessions, users=users)

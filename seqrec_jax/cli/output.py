@@ -14,6 +14,10 @@ from seqrec_jax.config.schema import CUTOFFS
 from seqrec_jax.files import replacing
 
 _SECTIONS = ("validation", "test", "test_new")
+_RANKS = [f"{m}@{k}" for m in ("recall", "ndcg", "mrr") for k in CUTOFFS]
+_ERRORS = ["rmse", "baseline_rmse"]
+_UNKNOWN_ITEMS = "targets were unknown items, and count as misses."
+_UNKNOWN_RATINGS = "ratings had an unknown item or user, and got the baseline's."
 _TESTED = {
     "none": "",
     "validation": "The tested model went on to learn the validation events.",
@@ -27,26 +31,39 @@ def print_metrics(metrics: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(metrics, indent=2))
         return
     protocol = metrics["protocol"]
-    seen = "excluded" if protocol["exclude_seen"] else "kept"
-    model, split = protocol["model"], protocol["split"]
-    print(f"{model}; split: {split}; all items ranked, seen items {seen}")
+    rated = protocol["candidates"] == "held-out ratings"
+    print(f"{protocol['model']}; split: {protocol['split']}; {_scoring(protocol)}")
     sections = [name for name in _SECTIONS if name in metrics]
 
     def row(name: str, cells: Iterable[str]) -> None:
-        print(f"{name:<10}" + "".join(f"{cell:>12}" for cell in cells))
+        print(f"{name:<14}" + "".join(f"{cell:>12}" for cell in cells))
 
     row("", sections)
     row("queries", (str(metrics[section]["queries"]) for section in sections))
-    for name in (f"{m}@{k}" for m in ("recall", "ndcg", "mrr") for k in CUTOFFS):
+    for name in _ERRORS if rated else _RANKS:
         values = (metrics[section].get(name) for section in sections)
         row(name, ("-" if value is None else f"{value:.4f}" for value in values))
     for section in sections:
         if unknown := metrics["data"].get(f"unknown_{section}_targets"):
             print(
-                f"{unknown} {section} targets were unknown items, and count as misses."
+                f"{unknown} {section} {_UNKNOWN_RATINGS if rated else _UNKNOWN_ITEMS}"
             )
     if note := _TESTED[protocol["refit"]]:
         print(note)
+    for name, values in metrics.get("probes", {}).items():
+        print(f"{name}:", ", ".join(f"{k} {round(x, 4)}" for k, x in values.items()))
+
+
+def _scoring(protocol: dict[str, Any]) -> str:
+    candidates = protocol["candidates"]
+    if candidates == "held-out ratings":
+        return "held-out ratings predicted; the baseline is user and item biases"
+    ranked = (
+        "all items ranked"
+        if candidates == "all items"
+        else f"ranked among {candidates}"
+    )
+    return f"{ranked}, seen items {'excluded' if protocol['exclude_seen'] else 'kept'}"
 
 
 def write_rows(

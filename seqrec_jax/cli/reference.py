@@ -8,8 +8,9 @@ from seqrec_jax.config.schema import FLAGS, Flag
 
 _RULES = (
     "A later flag overrides an earlier one, and `--flagfile=FILE` reads flags from a "
-    "file. A `model`, `loss` or `train` flag without a default is chosen from the "
-    "training data. One that the model or the loss would ignore is an error."
+    "file. A `model`, `loss`, `train` or `pretrain` flag without a default is chosen "
+    "from the training data. One that the model or the loss would ignore is an "
+    "error."
 )
 
 

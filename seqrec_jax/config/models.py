@@ -4,8 +4,9 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from seqrec_jax.config import defaults
-from seqrec_jax.config.schema import ModelConfig
+from seqrec_jax.config.defaults import attention, counting, ratings, recurrent
+from seqrec_jax.config.defaults.common import Statistics
+from seqrec_jax.config.schema import Config, ModelConfig
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.errors import UsageError, suggest
 
@@ -16,29 +17,45 @@ class ModelEntry(NamedTuple):
     Attributes:
       path: The function or class that builds it.
       defaults: It takes only the settings that these name.
-      reads_catalogue: Whether it needs item features.
+      catalogue: What it reads of an item catalogue.
+      pretrains: Whether it has a pre-training stage, which alone reads the catalogue.
       hierarchical: Whether it carries a state from one session of a user to the next.
+      encodes: For a rating model, whose ratings make a row of its input.
     """
 
     path: str
-    defaults: Callable[[defaults.Statistics, Settings], Settings]
-    reads_catalogue: bool = False
+    defaults: Callable[[Statistics, Settings], Settings]
+    catalogue: Literal["features", "attributes"] | None = None
+    pretrains: bool = False
     hierarchical: bool = False
+    encodes: Literal["users", "items"] | None = None
 
     def load(self) -> Any:
         return pkgutil.resolve_name(f"seqrec_jax.models.{self.path}")
 
 
 MODELS = {
-    "sasrec": ModelEntry("attention:sasrec", defaults.sasrec),
-    "gru4rec": ModelEntry("recurrent:gru4rec", defaults.gru4rec),
-    "parallel-rnn": ModelEntry(
-        "parallel_rnn:parallel_rnn", defaults.parallel_rnn, reads_catalogue=True
+    "sasrec": ModelEntry("attention:sasrec", attention.sasrec),
+    "sasrec-f": ModelEntry("attention:sasrec_f", attention.sasrec_f, "attributes"),
+    "bert4rec": ModelEntry("bert4rec:bert4rec", attention.bert4rec),
+    "core-ave": ModelEntry("core:bare_table", attention.core_ave),
+    "core-trm": ModelEntry("attention:sasrec", attention.core_trm),
+    "s3rec": ModelEntry(
+        "attention:sasrec", attention.s3rec, "attributes", pretrains=True
     ),
-    "hrnn-init": ModelEntry("hrnn:hrnn_init", defaults.hrnn, hierarchical=True),
-    "hrnn-all": ModelEntry("hrnn:hrnn_all", defaults.hrnn, hierarchical=True),
-    "pop": ModelEntry("counting:Popularity", defaults.pop),
-    "item-knn": ModelEntry("counting:ItemKnn", defaults.item_knn),
+    "gru4rec": ModelEntry("recurrent:gru4rec", recurrent.gru4rec),
+    "parallel-rnn": ModelEntry(
+        "parallel_rnn:parallel_rnn", recurrent.parallel_rnn, "features"
+    ),
+    "hrnn-init": ModelEntry("hrnn:hrnn_init", recurrent.hrnn, hierarchical=True),
+    "hrnn-all": ModelEntry("hrnn:hrnn_all", recurrent.hrnn, hierarchical=True),
+    "deep-autoencoder": ModelEntry(
+        "autoencoder:deep_autoencoder", ratings.deep_autoencoder, encodes="users"
+    ),
+    "u-autorec": ModelEntry("autoencoder:autorec", ratings.u_autorec, encodes="users"),
+    "i-autorec": ModelEntry("autoencoder:autorec", ratings.i_autorec, encodes="items"),
+    "pop": ModelEntry("counting:Popularity", counting.pop),
+    "item-knn": ModelEntry("counting:ItemKnn", counting.item_knn),
 }
 
 
@@ -49,6 +66,16 @@ def find_model(name: str) -> ModelEntry:
             + suggest(name, MODELS)
         )
     return MODELS[name]
+
+
+def reads_ratings(model: ModelConfig) -> bool:
+    return find_model(model.name).encodes is not None
+
+
+def pretrains(config: Config) -> bool:
+    """Whether a resolved configuration's model starts from pre-trained weights."""
+    own = config.pretrain
+    return bool(own.epochs and (own.aap or own.mip or own.map or own.sp))
 
 
 Reading = Literal["separate", "joined", "hierarchical"]

@@ -1,9 +1,11 @@
 """Completes a configuration, and refuses settings that would have no effect."""
 
+from collections.abc import Callable
+
 from seqrec_jax.config import settings
-from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.losses import fitting_loss, loss_defaults
-from seqrec_jax.config.models import MODELS, find_model
+from seqrec_jax.config.models import MODELS, ModelEntry, find_model, reads_ratings
 from seqrec_jax.config.schema import FLAGS, Config
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.errors import UsageError, suggest
@@ -11,7 +13,7 @@ from seqrec_jax.errors import UsageError, suggest
 _MODEL_SPECIFIC = [
     name
     for name, flag in FLAGS.items()
-    if flag.path[0] in ("model", "loss", "train") and flag.default is None
+    if flag.path[0] in ("model", "loss", "train", "pretrain") and flag.default is None
 ]
 # The settings that decide whether another one applies, for messages to name.
 _DECIDED_BY = {
@@ -21,21 +23,38 @@ _DECIDED_BY = {
     "model.embedding_dim": ("model.embedding",),
     "model.feature_weight": ("model.form",),
     **{name: ("model.bloom",) for name in FLAGS if name.startswith("model.bloom_")},
+    "model.temperature": ("model.decoder",),
+    "model.candidate_dropout": ("model.decoder",),
+    "model.session_dropout": ("model.encoding",),
+    "model.mixture": ("model.encoding",),
+    "model.inner_dim": ("model.feed_forward",),
+    "model.code_dim": ("model.layers",),
+    **{name: ("pretrain.epochs",) for name in FLAGS if name.startswith("pretrain.")},
     "train.window": ("train.fragments",),
     "train.schedule": ("model.form",),
 }
+_READ_BY: dict[str, Callable[[ModelEntry], object]] = {
+    "data.items": lambda entry: entry.catalogue,
+    "warm_start": lambda entry: entry.pretrains,
+    "data.rating_column": lambda entry: entry.encodes,
+    "data.session_column": lambda entry: not entry.encodes,
+    "data.session_gap": lambda entry: not entry.encodes,
+}
 _ANY_DATA = Statistics(1000, 100_000, 50, 20, 0.0)
 _RARE_REPEATS = 0.01
+_USUAL_NEGATIVES = {"uniform": 99, "popular": 100}
 
 
 def check(config: Config) -> None:
     """Raises the mistakes that show without reading any data."""
+    refuse_unread(config)
     _model_settings(config, _ANY_DATA, {})
+    eval_settings(config)
 
 
 def resolve(config: Config, data: Statistics, protocol: Settings) -> Config:
     """Fills in the model's settings. The user's win, then a benchmark's `protocol`."""
-    chosen = _model_settings(config, data, protocol)
+    chosen = _model_settings(config, data, protocol) | eval_settings(config)
     if config.eval.exclude_seen == "auto":
         usual = excludes_seen(data.repeat_share)
         chosen["eval.exclude_seen"] = protocol.get("eval.exclude_seen", usual)
@@ -47,12 +66,42 @@ def excludes_seen(repeat_share: float) -> str:
     return "true" if repeat_share < _RARE_REPEATS else "false"
 
 
+def eval_settings(config: Config) -> Settings:
+    """The number of negatives, where the protocol samples them."""
+    own, model = config.eval, config.model
+    if reads_ratings(model) and (own.candidates != "all" or own.probes):
+        flag = "--eval.probes" if own.probes else "--eval.candidates"
+        raise UsageError(f"--model={model.name} is scored by RMSE; remove {flag}.")
+    if own.candidates != "all":
+        return {"eval.negatives": own.negatives or _USUAL_NEGATIVES[own.candidates]}
+    if own.negatives:
+        raise UsageError(
+            "--eval.candidates=all ignores --eval.negatives; remove it, or pass "
+            "--eval.candidates=uniform or popular."
+        )
+    return {}
+
+
+def refuse_unread(config: Config) -> None:
+    """Refuses the inputs that only other models read."""
+    given, entry = settings.flatten(config), find_model(config.model.name)
+    for name, reads in _READ_BY.items():
+        if given.get(name, "none") != "none" and not reads(entry):
+            readers = [model for model, each in MODELS.items() if reads(each)]
+            cure = f", or use {', '.join(readers)}" if len(readers) < 5 else ""
+            raise UsageError(
+                f"--model={config.model.name} ignores --{name}; remove it{cure}."
+            )
+    if config.split.method == "random" and not entry.encodes:
+        raise UsageError(
+            f"--split.method=random would let --model={config.model.name} learn from "
+            "the future; use time or leave-one-out."
+        )
+
+
 def _model_settings(config: Config, data: Statistics, protocol: Settings) -> Settings:
     given = {k: v for k, v in settings.flatten(config).items() if k in _MODEL_SPECIFIC}
     entry, owner = find_model(config.model.name), f"--model={config.model.name}"
-    if config.data.items and not entry.reads_catalogue:
-        readers = ", ".join(k for k, each in MODELS.items() if each.reads_catalogue)
-        raise UsageError(f"{owner} ignores --data.items; remove it, or use {readers}.")
     chosen = entry.defaults(data, protocol | given)
     if "loss" in chosen:
         # The model's other defaults follow the loss, so that is settled first.
@@ -91,6 +140,21 @@ def _refuse_contradictions(chosen: Settings) -> None:
         raise UsageError(
             f"--model.bloom_rows={chosen['model.bloom_rows']} gives all items one "
             f"code; raise it above --model.bloom_hashes={chosen['model.bloom_hashes']}."
+        )
+    if "train.stride" in chosen:
+        length = chosen["model.max_length"]
+        if length < max(chosen["train.stride"], 2):
+            raise UsageError(
+                f"--model.max_length={length} must be at least 2, to hold an item and "
+                "the mask, and no less than --train.stride."
+            )
+    if (
+        "model.layers" not in chosen
+        and get("model.encoding", "consistent") != "consistent"
+    ):
+        raise UsageError(
+            f"--model.encoding={chosen['model.encoding']} needs an encoder's state; use "
+            "--model=core-trm."
         )
     form, embedding = get("model.form"), get("model.embedding")
     if (form, embedding) == ("shared-output", "constrained"):

@@ -27,6 +27,11 @@ SIZE = Rule("at least 0", lambda value: 0 <= value < 2**31)
 POSITIVE = Rule("above 0", lambda value: 0 < value < float("inf"))
 SHARE = Rule("at least 0 and below 1", lambda value: 0 <= value < 1)
 SEED = Rule("between 0 and 4294967295", lambda value: 0 <= value < 2**32)
+FRACTION = Rule("between 0 and 1", lambda value: 0 <= value <= 1)
+EPOCH_LIST = Rule(
+    "epochs such as 24,36,48, or none",
+    lambda value: bool(re.fullmatch(r"none|[0-9]{1,9}(, ?[0-9]{1,9})*", value)),
+)
 ONE_LINE = Rule("one line of text", lambda value: len(value.splitlines()) == 1)
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -75,6 +80,7 @@ class DataConfig:
     )
     item_column: str | None = setting("The column of item ids.")
     time_column: str | None = setting("The column of times; `none` keeps file order.")
+    rating_column: str | None = setting("The column of ratings, for a rating model.")
     time_format: str | None = setting("How times are spelt, such as `%d/%m/%Y %H:%M`.")
     session_gap: str | None = setting(
         "Start a new session after a longer pause than this, such as `30m` or `6h`; "
@@ -89,15 +95,16 @@ class DataConfig:
 
 @dataclass(frozen=True)
 class SplitConfig:
-    method: Literal["time", "leave-one-out", "last-session"] | None = setting(
-        "How events are held out: by time where the data has times."
+    method: Literal["time", "leave-one-out", "last-session", "random"] | None = setting(
+        "How events are held out: by time where the data has times. Only ratings can "
+        "be split at random."
     )
     test_share: float | None = setting(
-        "The share of events that a time split tests on (0.1).", SHARE
+        "The share of events that a time or random split tests on (0.1).", SHARE
     )
     validation_share: float | None = setting(
-        "The share of events that a time split validates on (0.1), or of training "
-        "sequences beside a ready test set (0.05).",
+        "The share of events that a time split validates on (0.1), or of what is left "
+        "beside a random or ready test set (0.05).",
         SHARE,
     )
 
@@ -114,19 +121,46 @@ LossName = Literal[
 Activation = Literal["linear", "tanh", "relu", "leaky-relu", "selu", "elu"]
 Schedule = Literal["simultaneous", "alternating", "residual", "interleaved"]
 Monitor = Literal["ndcg@10", "recall@5", "recall@10", "recall@20", "mrr@20"]
+BlockName = Literal["post-ln", "original"]
+Encoding = Literal["state", "consistent", "mixture", "concatenation"]
+Decoder = Literal["dot", "cosine"]
+LayerActivation = Literal[
+    "selu", "elu", "leaky-relu", "relu", "relu6", "swish", "sigmoid", "tanh"
+]
 
 
 @dataclass(frozen=True)
 class ModelConfig:
     name: str = setting("The model's name.", default="sasrec", main=True)
     dim: int | None = setting("The width of item vectors and states.", COUNT)
-    layers: int | None = setting("Attention blocks or recurrent layers.", COUNT)
+    layers: int | None = setting(
+        "Attention blocks, recurrent layers, or an autoencoder's encoder layers.", COUNT
+    )
     heads: int | None = setting("Attention heads.", COUNT)
     inner_dim: int | None = setting("The width of a feed-forward layer.", COUNT)
     max_length: int | None = setting("The most recent items that are encoded.", COUNT)
-    dropout: float | None = setting("Dropout on hidden states.", SHARE)
-    input_dropout: float | None = setting("Dropout on the input vectors.", SHARE)
+    dropout: float | None = setting("Dropout on hidden states, or on the code.", SHARE)
+    input_dropout: float | None = setting("Dropout on input vectors or ratings.", SHARE)
     attention_dropout: float | None = setting("Dropout on attention weights.", SHARE)
+    block: BlockName | None = setting("SASRec's block: BERT's, or its authors' own.")
+    positions: bool | None = setting("Whether BERT4Rec has position vectors.")
+    feed_forward: bool | None = setting("Whether its blocks have feed-forward layers.")
+    layer_norm: bool | None = setting("Whether its encoder has layer norms.")
+    residuals: bool | None = setting("Whether its blocks have residual connections.")
+    encoding: Encoding | None = setting(
+        "A query is the encoder's state, CORE's weighted mean of the items' own "
+        "vectors, or both."
+    )
+    mixture: float | None = setting("The state's share of a mixture.", FRACTION)
+    session_dropout: float | None = setting("Dropout on the items of that mean.", SHARE)
+    decoder: Decoder | None = setting("Scores are dot products, or CORE's cosines.")
+    temperature: float | None = setting("Cosines are divided by this.", POSITIVE)
+    candidate_dropout: float | None = setting(
+        "Dropout on the candidates of a cosine.", SHARE
+    )
+    code_dim: int | None = setting("The width of an autoencoder's code.", COUNT)
+    activation: LayerActivation | None = setting("An autoencoder's activation.")
+    tied: bool | None = setting("Whether its decoder reuses its encoder's weights.")
     cell: CellName | None = setting("The recurrent cell.")
     embedding: Embedding | None = setting(
         "A recurrent model's inputs: the candidates' own vectors, a table of their "
@@ -189,7 +223,7 @@ class LossConfig:
     mask_hits: bool | None = setting("Leave out a negative that equals the target.")
     calibration: float | None = setting(
         "gBCE's t: 0 is BCE, and 1 makes scores estimate probabilities.",
-        Rule("between 0 and 1", lambda value: 0 <= value <= 1),
+        FRACTION,
     )
     penalty: float | None = setting("BPR-max's pull of negative scores to zero.", SIZE)
     activation: Activation | None = setting(
@@ -216,16 +250,41 @@ class TrainConfig:
         "Learn each target from its own sliding window of `--model.max_length` items, "
         "instead of from session-parallel batches."
     )
+    mask_share: float | None = setting(
+        "The share of a sequence's items that BERT4Rec hides; at least one.", SHARE
+    )
+    max_masks: int | None = setting("The most that it hides; 0 for no limit.", SIZE)
+    last_item_share: float | None = setting(
+        "The share of its sequences that come again with only the last item hidden.",
+        FRACTION,
+    )
+    stride: int | None = setting(
+        "The step between its windows over a long history (`--model.max_length`).",
+        COUNT,
+    )
+    refeeds: int | None = setting(
+        "Dense re-feeding: further updates on an autoencoder's own output.",
+        Rule("between 0 and 8", lambda value: 0 <= value <= 8),
+    )
+    l2: float | None = setting(
+        "AutoRec's lambda: half of it, times the squared weights, joins the sum of all "
+        "squared errors.",
+        SIZE,
+    )
     schedule: Schedule | None = setting("How a parallel RNN's subnets take turns.")
     shuffle: bool | None = setting(
         "Shuffle the sequences each epoch, instead of taking the oldest first."
     )
-    optimizer: Literal["adam", "adagrad"] | None = setting("The optimiser.")
+    optimizer: Literal["adam", "adagrad", "sgd"] | None = setting("The optimiser.")
     learning_rate: float | None = setting("The step size.", POSITIVE)
+    warmup_steps: int | None = setting("The steps over which it rises from 0.", SIZE)
+    linear_decay: bool | None = setting("Whether it falls to 0 at the last epoch.")
+    halvings: str | None = setting("The epochs after which it halves.", EPOCH_LIST)
+    clip_norm: float | None = setting("The largest gradient norm; 0 for any.", SIZE)
     table_boost: float | None = setting(
         "Item tables take steps this many times as long as other weights.", POSITIVE
     )
-    momentum: float | None = setting("Adagrad's momentum, or Adam's beta1.", SHARE)
+    momentum: float | None = setting("The momentum, or Adam's beta1.", SHARE)
     weight_decay: float | None = setting(
         "Decoupled weight decay, on matrices and on the table rows in use.", SIZE
     )
@@ -242,7 +301,37 @@ class TrainConfig:
 
 
 @dataclass(frozen=True)
+class PretrainConfig:
+    epochs: int | None = setting("S3-Rec's pre-training epochs; 0 for none.", SIZE)
+    batch_size: int | None = setting("Rows in a pre-training step.", COUNT)
+    learning_rate: float | None = setting("Its step size.", POSITIVE)
+    form: Literal["code", "paper"] | None = setting(
+        "The objectives as the authors' code has them, or the paper's InfoNCE."
+    )
+    prefixes: bool | None = setting(
+        "Pre-train on every prefix of a sequence, and not only on the whole."
+    )
+    mask_share: float | None = setting("The chance that an item is hidden.", SHARE)
+    negatives: int | None = setting("Negatives for each hidden item.", COUNT)
+    aap: float | None = setting("The weight of associated attribute prediction.", SIZE)
+    mip: float | None = setting("The weight of masked item prediction.", SIZE)
+    map: float | None = setting("The weight of masked attribute prediction.", SIZE)
+    sp: float | None = setting("The weight of segment prediction.", SIZE)
+
+
+@dataclass(frozen=True)
 class EvalConfig:
+    candidates: Literal["all", "uniform", "popular"] = setting(
+        "Rank a target among all items, or among negatives drawn uniformly or by "
+        "training count, as some papers do.",
+        default="all",
+    )
+    negatives: int | None = setting(
+        "How many are drawn (99 uniform, or 100 popular).", COUNT
+    )
+    probes: bool | None = setting(
+        "Add the consistency probes and the repeat analysis to the test metrics."
+    )
     exclude_seen: Literal["auto", "true", "false"] = setting(
         "Leave a sequence's own items out of its list; `auto` does where under 1% of "
         "the training targets repeat one.",
@@ -265,17 +354,28 @@ class Config:
     """All that determines a run."""
 
     seed: int = setting("The one source of all randomness.", SEED, 0)
+    warm_start: str | None = setting(
+        "A finished `s3rec` run on the same data, whose pre-training this one reuses.",
+        ONE_LINE,
+    )
     data: DataConfig = DataConfig()
     split: SplitConfig = SplitConfig()
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
     train: TrainConfig = TrainConfig()
+    pretrain: PretrainConfig = PretrainConfig()
     eval: EvalConfig = EvalConfig()
     mesh: MeshConfig = MeshConfig()
 
     def __post_init__(self) -> None:
         for flag in FLAGS.values():
             flag.check(flag.value(self))
+
+    @property
+    def cuts(self) -> tuple[Any, ...]:
+        """The settings that decide which of a log's events are held out."""
+        data = self.data
+        return self.split, data.session_gap, data.min_item_count, data.min_length
 
 
 class Flag(NamedTuple):

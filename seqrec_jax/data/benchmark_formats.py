@@ -1,5 +1,6 @@
 """Reads the benchmarks' files, as they are published: events, and item catalogues."""
 
+import bz2
 import csv
 import functools
 import io
@@ -91,6 +92,31 @@ def check_ins(array: bytes) -> Published:
     return Published(events.as_users())
 
 
+def r_ratings(compressed: bytes) -> Published:
+    """An R data frame of three columns of big-endian integers: user, item and rating."""
+    columns = bz2.decompress(compressed)[50:]
+    rows = int.from_bytes(columns[4:8])  # Each column opens with its type and length.
+    words = np.frombuffer(columns, ">i4", 3 * (rows + 2))
+    users, items, ratings = words.reshape(3, -1)[:, 2:].astype(np.int32)
+    return Published(Events.from_rows(users, items, ratings=ratings).as_users())
+
+
+def timed_lines(text: bytes) -> Published:
+    """A line for each event: the user, the item, a rating and the time."""
+    users, items, _, times = np.loadtxt(io.BytesIO(text), np.int64).T
+    return Published(Events.from_rows(users, items, times).as_users())
+
+
+def rated_lines(*texts: bytes) -> Published:
+    """Training and test files of such lines, read for their ratings."""
+
+    def part(text: bytes) -> Events:
+        users, items, ratings, _ = np.loadtxt(io.BytesIO(text), np.int64).T
+        return Events.from_rows(users, items, ratings=ratings).as_users()
+
+    return Published(part(texts[0]), test=part(texts[1]))
+
+
 def _categories(by_item: dict[Any, Iterable[Any]]) -> Column:
     """Numbers that only name something; the prefix keeps them from being amounts."""
     return {str(item): [f"#{x}" for x in each] for item, each in by_item.items()}
@@ -131,6 +157,14 @@ def movies(listing: bytes, original_ids: bytes) -> Catalogue:
             "genres": {item: [genres] for item, (_, genres) in own.items()},
         }
     )
+
+
+def flagged_movies(listing: bytes) -> Catalogue:
+    """A line for each movie: its id, its title, three more fields and genre flags."""
+    rows = [line.split("|") for line in listing.decode("latin-1").strip().split("\n")]
+    genres = {row[0]: np.flatnonzero(list(map(int, row[5:]))) for row in rows}
+    titles = {row[0]: [row[1]] for row in rows}
+    return Catalogue({"title": titles, "genres": _categories(dict(genres))})
 
 
 def pickled_categories(pickled: bytes) -> Catalogue:

@@ -8,6 +8,7 @@ from seqrec_jax.data import benchmark_formats as formats
 from seqrec_jax.data.benchmark_formats import Published
 from seqrec_jax.data.catalogue import Catalogue
 from seqrec_jax.data.download import Derived, Pinned, fetch
+from seqrec_jax.errors import UsageError
 
 
 class CatalogueFiles(NamedTuple):
@@ -22,8 +23,17 @@ class Benchmark(NamedTuple):
     catalogue: CatalogueFiles | None = None
 
 
-def load_benchmark(name: str) -> Published:
-    benchmark = BENCHMARKS[name]
+def find_benchmark(name: str, *, rated: bool) -> Benchmark:
+    if rated and name not in RATED:
+        raise UsageError(
+            f"The benchmark {name} has no ratings; use {' or '.join(RATED)}, or a "
+            "next-item model."
+        )
+    return (RATED if rated else BENCHMARKS)[name]
+
+
+def load_benchmark(name: str, *, rated: bool = False) -> Published:
+    benchmark = find_benchmark(name, rated=rated)
     return benchmark.parse(*(fetch(name, file) for file in benchmark.files))
 
 
@@ -59,6 +69,17 @@ _RDREC = f"{_HOST}/WangXFng/RDRec/4055c3028d3afbd57a0fffd54076825836b7cad7/data/
 _DELIVERY_HERO = (
     f"{_HOST}/dh-r/LLM-Sequential-Recommendation"
     "/6464b39064f369b251580c63edbf635de0934101/beauty"
+)
+_ML_100K = (
+    f"{_HOST}/ashwin2990/movie_recommendation/d5fd727420c18fc210eaaab0be203f50866efe9a"
+    "/ml-100k"
+)
+_GLOCAL_K = (
+    f"{_HOST}/usydnlp/Glocal_K/e559c3dba91ead0f5504fbcf9e993df6b49e6da7"
+    "/data/MovieLens_100K"
+)
+_SVD = (
+    f"{_HOST}/tarashnot/SVDApproximation/b53f26e5dabde556747fc26b3c964f8db3a49a7b/data"
 )
 _BEAUTY_TITLES = Derived(
     "item_titles.tsv",
@@ -165,6 +186,25 @@ BENCHMARKS = {
             formats.movies,
         ),
     ),
+    "ml-100k": Benchmark(
+        (
+            Pinned(
+                f"{_ML_100K}/u.data",
+                "06416e597f82b7342361e41163890c81036900f418ad91315590814211dca490",
+            ),
+        ),
+        formats.timed_lines,
+        _HISTORIES | {"split.method": "leave-one-out"},
+        CatalogueFiles(
+            (
+                Pinned(
+                    f"{_ML_100K}/u.item",
+                    "553841ebc7de3a0fd0d6b62a204ea30c1e651aacfb2814c7a6584ac52f2c5701",
+                ),
+            ),
+            formats.flagged_movies,
+        ),
+    ),
     "diginetica": Benchmark(
         (
             Pinned(
@@ -241,5 +281,33 @@ BENCHMARKS = {
             ),
             formats.venues,
         ),
+    ),
+}
+
+# What the rating models read under the same names.
+RATED = {
+    "ml-1m": Benchmark(
+        (
+            Pinned(
+                f"{_SVD}/ratings.rda",
+                "fce12e98b11718c93bc66769bee8abebb4fa8ded1af31a4b2e0de3e5e65910da",
+            ),
+        ),
+        formats.r_ratings,
+        {},
+    ),
+    "ml-100k": Benchmark(
+        (
+            Pinned(
+                f"{_GLOCAL_K}/movielens_100k_u1.base",
+                "ce253ec86c448b44fb3ba9a30d12dcfc2e9210cbde71efada3730c22e9ac212a",
+            ),
+            Pinned(
+                f"{_GLOCAL_K}/movielens_100k_u1.test",
+                "18c6014a4b2c7324f250a63f8904a7b16b2b19f911129e346141507b0cbac950",
+            ),
+        ),
+        formats.rated_lines,
+        {},
     ),
 }

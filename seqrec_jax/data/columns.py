@@ -1,9 +1,9 @@
-"""Finds the sequence, item, time and user columns by their usual names."""
+"""Finds the sequence, item, time, user and rating columns by their usual names."""
 
 import itertools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from seqrec_jax.config.schema import DataConfig
 from seqrec_jax.errors import UsageError
@@ -32,7 +32,15 @@ USUAL_NAMES = {
         ["time"],
         ["createdat", "date"],
     ],
+    "rating": [
+        ["rating", "ratings"],
+        ["userrating", "bookrating", "starrating", "stars", "overall", "rate"],
+        ["score"],
+    ],
 }
+
+
+Ratings = Literal["ignored", "optional", "needed"]
 
 
 class Columns(NamedTuple):
@@ -42,6 +50,7 @@ class Columns(NamedTuple):
     item: int
     time: int | None
     user: int | None
+    rating: int | None = None
 
 
 def plain_name(name: str) -> str:
@@ -63,7 +72,9 @@ def roles_named(header: Sequence[str], config: DataConfig) -> int:
     )
 
 
-def find_columns(header: Sequence[str], config: DataConfig, source: str) -> Columns:
+def find_columns(
+    header: Sequence[str], config: DataConfig, source: str, ratings: Ratings = "ignored"
+) -> Columns:
     """The columns to read. Where names leave a doubt, the error says what to pass."""
 
     def refusal(problem: str, cure: str) -> UsageError:
@@ -88,7 +99,16 @@ def find_columns(header: Sequence[str], config: DataConfig, source: str) -> Colu
     item = find("item")
     if item is None:
         raise refusal("has no usual item column", "name it with --data.item_column")
-    session = find("session")
+    rating = None if ratings == "ignored" else find("rating")
+    if rating is None and ratings == "needed":
+        raise refusal(
+            "has no usual rating column",
+            "name it with --data.rating_column, or use a next-item model",
+        )
+    # Ratings belong to users, whatever their sessions.
+    session = (
+        None if ratings != "ignored" and find("user") is not None else find("session")
+    )
     user = find("user", needed=session is None)
     sequence = user if session is None else session
     if sequence is None:
@@ -102,7 +122,7 @@ def find_columns(header: Sequence[str], config: DataConfig, source: str) -> Colu
             "may have times under an unusual name",
             "pass --data.time_column=NAME, or --data.time_column=none for file order",
         )
-    return Columns(sequence, item, time, user)
+    return Columns(sequence, item, time, user, rating)
 
 
 def _hints_at_time(name: str) -> bool:

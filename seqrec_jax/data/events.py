@@ -23,6 +23,7 @@ class Events:
       arrival: Each event's place in the whole log: by time, then by file order.
       user_ids: Each sequence's user, if the source has users; None for a stranger.
       ticks_per_second: The unit of `times`, where the source says it.
+      ratings: Each event's rating, where a rating model reads the log.
     """
 
     sequences: Sequences
@@ -32,6 +33,7 @@ class Events:
     arrival: np.ndarray
     user_ids: Sequence[str | None] | None = None
     ticks_per_second: float | None = None
+    ratings: np.ndarray | None = None
 
     @classmethod
     def from_rows(
@@ -44,6 +46,7 @@ class Events:
         item_ids: Sequence[str] | None = None,
         user_ids: Sequence[str | None] | None = None,
         ticks_per_second: float | None = None,
+        ratings: np.ndarray | None = None,
     ) -> "Events":
         """Groups rows of integers: indices into the id lists, or ids themselves."""
         rows = np.arange(len(items)) if times is None else times.argsort(kind="stable")
@@ -59,6 +62,7 @@ class Events:
             arrival,
             user_ids and [user_ids[owner] for owner in distinct_owners.tolist()],
             ticks_per_second,
+            None if ratings is None else ratings[rows].astype(float),
         )
 
     def as_users(self) -> "Events":
@@ -115,6 +119,7 @@ class Events:
             item_ids=self.item_ids,
             user_ids=user_ids,
             ticks_per_second=self.ticks_per_second,
+            ratings=None if self.ratings is None else self.ratings[rows],
         )
 
     def filtered(self, min_item_count: int, min_length: int) -> "Events":
@@ -128,15 +133,13 @@ class Events:
         index = {item: number for number, item in enumerate(self.item_ids)}
         renumbered = [index.setdefault(item, len(index)) for item in later.item_ids]
         own, other, size = self.sequences, later.sequences, len(self.arrival)
-        times, user_ids = None, None
+        user_ids = None
         if self.user_ids or later.user_ids:
             user_ids = [
                 user
                 for log in (self, later)
                 for user in log.user_ids or [None] * len(log.sequences)
             ]
-        if self.times is not None and later.times is not None:
-            times = np.concatenate([self.times, later.times])
         return Events(
             Sequences(
                 np.append(own.items, np.array(renumbered, np.int32)[other.items]),
@@ -144,22 +147,30 @@ class Events:
             ),
             list(index),
             self.sequence_ids + later.sequence_ids,
-            times,
+            _joined(self.times, later.times),
             np.append(self.arrival, later.arrival + size),
             user_ids,
             self.ticks_per_second,
+            _joined(self.ratings, later.ratings),
         )
 
     def fingerprint(self) -> str:
-        """A SHA-256 of what every run depends on: the items and their order."""
+        """A SHA-256 of what every run depends on: the items, their order and ratings."""
         digest = hashlib.sha256(json.dumps(self.item_ids).encode())
         for array in (self.sequences.items, self.sequences.offsets, self.arrival):
             digest.update(array.astype("<i8").data)
+        if self.ratings is not None:
+            digest.update(json.dumps(self.sequence_ids).encode())
+            digest.update(self.ratings.astype("<f8").data)
         return digest.hexdigest()
 
     def user_fingerprint(self) -> str:
         """A SHA-256 of which sequences share a user."""
         return hashlib.sha256(self.users().astype("<i8").data).hexdigest()
+
+
+def _joined(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return None if first is None or second is None else np.append(first, second)
 
 
 def _as_text(numbers: np.ndarray, ids: Sequence[str] | None) -> list[str]:

@@ -14,7 +14,10 @@ _SAMPLE = 4096
 
 
 def _hashes(events: Events, targets: np.ndarray) -> np.ndarray:
-    """Of each target's sequence id, item, previous item, and time or else position."""
+    """Of each target's sequence id, item, previous item, and time or else position.
+
+    A rating is known by its user and item alone.
+    """
 
     def of_text(ids: list[str]) -> np.ndarray:
         return np.array([zlib.crc32(each.encode()) for each in ids], np.uint64)
@@ -22,12 +25,13 @@ def _hashes(events: Events, targets: np.ndarray) -> np.ndarray:
     sequences, items = events.sequences, of_text(events.item_ids)
     when = sequences.positions() if events.times is None else events.times
     mixed = np.zeros(len(targets), np.uint64)
-    for part in (
+    parts = (
         of_text(events.sequence_ids)[sequences.owners()[targets]],
         items[sequences.items[targets]],
         items[sequences.items[targets - 1]],
         when[targets].astype(np.int64).view(np.uint64),
-    ):
+    )
+    for part in parts if events.ratings is None else parts[:2]:
         mixed = (mixed ^ (mixed >> np.uint64(32)) ^ part) * np.uint64(
             0x9E3779B97F4A7C15
         )

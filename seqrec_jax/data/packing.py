@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqrec_jax.data.sequences import Sequences, first_seen, ranges
+from seqrec_jax.data.sequences import Sequences, first_seen, offsets_of, ranges
 
 # Levels of `Batch.resets`. Only a hierarchical model tells them apart.
 NEW_SEQUENCE, NEXT_SESSION = 1, 2
@@ -17,7 +17,8 @@ class Batch(NamedTuple):
     Attributes:
       items: The input at each position. Padding holds item 0.
       targets: The item that came next.
-      weights: 1 where the target counts; 0 for padding and mere context.
+      weights: 1 where the target counts; 0 for padding and mere context. A
+        bidirectional encoder hides the items that have a weight.
       positions: How many inputs of the same sequence came before.
       resets: Above 0 where all that came before in the row is to be forgotten. A
         row that does not open with a reset continues the previous batch's row.
@@ -61,6 +62,25 @@ def training_windows(
     so_far = np.cumsum(where)
     counted = so_far[ends] - so_far[starts]
     return Windows(starts, ends - starts, counted).take(counted > 0)
+
+
+def whole_windows(
+    sequences: Sequences, max_length: int, stride: int, where: np.ndarray | None = None
+) -> Windows:
+    """For a bidirectional model: windows of two items or more, the last ones included.
+
+    They slide back from each sequence's end. `where` picks those with a chosen event.
+    """
+    pieces = 1 + -(-np.maximum(sequences.lengths - max_length, 0) // stride)
+    ends = np.repeat(sequences.offsets[1:], pieces) + stride * ranges(
+        1 - pieces, pieces
+    )
+    starts = np.maximum(ends - max_length, np.repeat(sequences.offsets[:-1], pieces))
+    kept = ends - starts > 1
+    if where is not None:
+        so_far = offsets_of(where)
+        kept &= so_far[ends] > so_far[starts]
+    return Windows(starts, ends - starts, ends - starts).take(kept)
 
 
 def fragments(
@@ -166,11 +186,11 @@ def _fill(
         array.reshape(-1)[slots] = values
         return array
 
-    # A history that is only ranked has no next item; its target does not count.
-    targets = items.take(sources + 1, mode="clip")
+    # A history that is only ranked has no next item; whatever stands there is unused.
+    inputs, targets = (items.take(sources + k, mode="clip") for k in (0, 1))
     all_positions = spread(positions, np.int32)
     return Batch(
-        items=spread(items[sources], np.int32),
+        items=spread(inputs, np.int32),
         targets=spread(targets, np.int32),
         weights=spread(positions >= context, np.float32),
         positions=all_positions,

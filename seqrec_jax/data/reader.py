@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 
 from seqrec_jax.config.schema import DataConfig
-from seqrec_jax.data.columns import Columns, find_columns, roles_named
+from seqrec_jax.data.columns import Columns, Ratings, find_columns, roles_named
 from seqrec_jax.data.events import Events
 from seqrec_jax.data.tables import OpenTable, open_table
 from seqrec_jax.data.text_files import refuse_broken_lines
@@ -16,18 +16,22 @@ from seqrec_jax.errors import UsageError
 
 _log = logging.getLogger(__name__)
 
+_NOTHING = r"'na', 'n/a', 'nan', 'null', 'none', '\n'"
+_RATING = "try_cast(replace(r, ',', '.') AS DOUBLE)"
 # Beside a session, these stand for nobody. As one user, they would join all strangers.
-_NOBODY = r"'na', 'n/a', 'nan', 'null', 'none', '\n', 'anonymous', 'guest', '-1'"
+_NOBODY = f"{_NOTHING}, 'anonymous', 'guest', '-1'"
 
 
-def read_events(source: Any, config: DataConfig) -> Events:
+def read_events(
+    source: Any, config: DataConfig, ratings: Ratings = "ignored"
+) -> Events:
     """The events of a file, a pandas or Polars frame, or an Arrow table.
 
     Ids are kept as typed, less surrounding spaces. Events are put in time order, and
     equal times stay in file order.
     """
     with open_table(source, functools.partial(roles_named, config=config)) as table:
-        columns = find_columns(table.header, config, table.name)
+        columns = find_columns(table.header, config, table.name, ratings)
         if columns.user == columns.sequence:
             return _read(table, columns._replace(user=None), config).as_users()
         return _read(table, columns, config)
@@ -42,21 +46,24 @@ def _read(table: OpenTable, columns: Columns, config: DataConfig) -> Events:
     time = None
     if columns.time is not None:
         time = time_expression(table.connection, config.time_format, table.name)
-    return _fetch(table.connection, time, has_users=columns.user is not None)
+    if columns.rating is not None:
+        _refuse_unreadable_ratings(table, table.header[columns.rating])
+    return _fetch(table.connection, time, columns)
 
 
 def _stage(table: OpenTable, columns: Columns) -> None:
-    """Makes the table `events(s, i, t, u)` of text."""
+    """Makes the table `events(s, i, t, u, r)` of text."""
     connection, name, header, rows = table
-    sequence, item, time, user = map(table.text, columns)
+    sequence, item, time, user, rating = map(table.text, columns)
     user = f"CASE WHEN lower({user}) NOT IN ({_NOBODY}) THEN {user} END"
-    rows.project(f"{sequence} AS s, {item} AS i, {time} AS t, {user} AS u").filter(
-        "coalesce(s, i, t) IS NOT NULL"
-    ).to_table("events")
+    rating = f"CASE WHEN lower({rating}) NOT IN ({_NOTHING}) THEN {rating} END"
+    rows.project(
+        f"{sequence} AS s, {item} AS i, {time} AS t, {user} AS u, {rating} AS r"
+    ).filter("coalesce(s, i, t) IS NOT NULL").to_table("events")
     refuse_broken_lines(connection, name)
     if _is_empty(connection):
         raise UsageError(f"{name} has no events; it needs one event a row.")
-    for short, at in zip("sit", columns[:3], strict=True):
+    for short, at in zip("sitr", (*columns[:3], columns.rating), strict=True):
         if at is None:
             continue
         emptied = connection.execute(f"DELETE FROM events WHERE {short} IS NULL")
@@ -68,6 +75,19 @@ def _stage(table: OpenTable, columns: Columns) -> None:
             )
         if count:
             _log.warning("%s: skipped %d rows with no %s.", name, count, header[at])
+
+
+def _refuse_unreadable_ratings(table: OpenTable, column: str) -> None:
+    # The comma of 1,000 may as well separate thousands as decimals.
+    wrong = table.connection.execute(
+        rf"""SELECT r FROM events WHERE NOT coalesce(abs({_RATING}) < 1e30, false)
+        OR regexp_full_match(r, '[-+]?[1-9]\d{{0,2}},\d{{3}}') LIMIT 1"""
+    ).fetchone()
+    if wrong:
+        raise UsageError(
+            f"{table.name} has {wrong[0]!r} in {column}; write ratings as plain numbers, "
+            "or name another --data.rating_column."
+        )
 
 
 def _is_empty(connection: duckdb.DuckDBPyConnection) -> bool:
@@ -103,7 +123,7 @@ def _numbered_by_user(connection: duckdb.DuckDBPyConnection) -> bool:
 
 
 def _fetch(
-    connection: duckdb.DuckDBPyConnection, time: str | None, *, has_users: bool
+    connection: duckdb.DuckDBPyConnection, time: str | None, columns: Columns
 ) -> Events:
     connection.execute("CREATE TABLE i_ids AS SELECT DISTINCT i FROM events")
 
@@ -111,9 +131,10 @@ def _fetch(
         query = f"SELECT {column} FROM {table} ORDER BY rowid"
         return connection.execute(query).fetchnumpy()[column].tolist()
 
+    rated, has_users = columns.rating is not None, columns.user is not None
     found: Any = connection.execute(
         f"""SELECT s_ids.rowid::INT AS owners, i_ids.rowid::INT AS items,
-            {time or 0} AS times
+            {time or 0} AS times {f", {_RATING} AS ratings" if rated else ""}
         FROM events JOIN s_ids USING (s) JOIN i_ids USING (i) ORDER BY events.rowid"""
     ).fetchnumpy()
     return Events.from_rows(
@@ -124,4 +145,5 @@ def _fetch(
         item_ids=ids("i", "i_ids"),
         user_ids=ids("u", "s_ids") if has_users else None,
         ticks_per_second=ticks_per_second(time) if time else None,
+        ratings=found.get("ratings"),
     )

@@ -61,6 +61,14 @@ class Sequences:
         repeated[np.unique(pairs, return_index=True)[1]] = False
         return repeated
 
+    def times_seen(self) -> np.ndarray:
+        """For each event, how often its item came earlier in its sequence."""
+        order = np.lexsort((self.items, self.owners()))
+        firsts = np.flatnonzero(~self.repeats()[order])
+        counts = np.empty(len(order), np.int64)
+        counts[order] = ranges(0, np.diff(firsts, append=len(order)))
+        return counts
+
     def keep(self, where: np.ndarray) -> "Sequences":
         """The chosen events. Sequences keep their numbers, so some may be empty."""
         return Sequences(self.items[where], offsets_of(where)[self.offsets])

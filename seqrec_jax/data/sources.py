@@ -5,17 +5,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.models import reading_of
+from seqrec_jax.config.models import find_model, reading_of, reads_ratings
 from seqrec_jax.config.schema import Config, DataConfig
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.data.benchmark_formats import Published
 from seqrec_jax.data.benchmarks import (
     BENCHMARKS,
+    find_benchmark,
     load_benchmark,
     load_benchmark_catalogue,
 )
 from seqrec_jax.data.catalogue import Catalogue
+from seqrec_jax.data.columns import Ratings
 from seqrec_jax.data.events import Events
+from seqrec_jax.data.ratings import latest_ratings
 from seqrec_jax.data.sessions import cut_at_pauses
 from seqrec_jax.data.shop import shop
 from seqrec_jax.data.split_choice import choose_split, usual_refit
@@ -51,34 +54,50 @@ def with_source(config: Config, source: Any, flag: str = "data") -> tuple[Config
     return settings.replace(config, {flag: IN_MEMORY}), source
 
 
-def read_source(config: DataConfig, table: Any = None) -> Published:
+def read_source(
+    config: DataConfig, table: Any = None, ratings: Ratings = "ignored"
+) -> Published:
     """The events of `--data`, and of `--data.test`, unfiltered."""
     if config.source in BENCHMARKS:
         _refuse_file_settings(config)
-        return load_benchmark(config.source)
+        return load_benchmark(config.source, rated=ratings != "ignored")
     # DuckDB takes a while to import, and benchmarks do without it.
     from seqrec_jax.data.reader import read_events
 
     source = config.source if table is None else table
     if table is None and source == "shop":
+        if ratings == "needed":
+            raise UsageError("The shop has no ratings; pass --data=FILE or ml-100k.")
         source = shop()[0]
     elif table is None and source == IN_MEMORY:
         raise UsageError("This run's data was a table in memory; pass it again.")
     elif table is None and not Path(source).expanduser().exists():
         hint = "" if Path(source).suffix else " " + suggest(source, _NAMES)
         raise UsageError(f"There is no file or benchmark {source}; check --data.{hint}")
-    train = source if isinstance(source, Events) else read_events(source, config)
-    test = read_events(config.test, config) if config.test else None
-    return Published(train, test=test)
+
+    def read(source: Any) -> Events:
+        if not isinstance(source, Events):
+            source = read_events(source, config, ratings)
+        return source if ratings == "ignored" else latest_ratings(source)
+
+    return Published(read(source), test=read(config.test) if config.test else None)
 
 
-def read_sessions(config: DataConfig, table: Any = None) -> Published:
+def read_sessions(
+    config: DataConfig, table: Any = None, ratings: Ratings = "ignored"
+) -> Published:
     """`read_source`, cut into sessions at `--data.session_gap`."""
-    read, gap = read_source(config, table), config.session_gap
+    read, gap = read_source(config, table, ratings), config.session_gap
     if gap is None:
         return read
     held_out = (part and cut_at_pauses(part, gap) for part in read[1:])
     return Published(cut_at_pauses(read.train, gap), *held_out)
+
+
+def has_catalogue(config: DataConfig) -> bool:
+    benchmark = BENCHMARKS.get(config.source)
+    own = config.source == "shop" or (benchmark and benchmark.catalogue)
+    return bool(config.items or own)
 
 
 def load_catalogue(config: Config, item_ids: list[str], table: Any = None) -> Catalogue:
@@ -94,21 +113,32 @@ def load_catalogue(config: Config, item_ids: list[str], table: Any = None) -> Ca
     elif data.source in BENCHMARKS:
         found = load_benchmark_catalogue(data.source)
     if found is None:
+        entry = find_model(config.model.name)
+        cure = "use --model=" + (
+            "gru4rec" if entry.catalogue == "features" else "sasrec"
+        )
+        if entry.pretrains:
+            cure = "remove --pretrain.aap and --pretrain.map"
         raise UsageError(
             f"--model={config.model.name} needs an item catalogue; pass "
-            "--data.items=FILE, or use --model=gru4rec."
+            f"--data.items=FILE, or {cure}."
         )
     return found
 
 
 def load_dataset(config: Config, table: Any = None) -> Dataset:
-    source = config.data.source
-    protocol = BENCHMARKS[source].protocol if source in BENCHMARKS else {}
+    source, rated = config.data.source, reads_ratings(config.model)
+    protocol = (
+        find_benchmark(source, rated=rated).protocol if source in BENCHMARKS else {}
+    )
     usual = {"data.min_length": 1} | {
         k: v for k, v in protocol.items() if k.startswith(("data.", "split."))
     }
     config = settings.replace(config, usual | settings.flatten(config))
-    data, read = config.data, read_sessions(config.data, table)
+    data, read = (
+        config.data,
+        read_sessions(config.data, table, "needed" if rated else "ignored"),
+    )
     fingerprint = "+".join(part.fingerprint() for part in read if part is not None)
     if _users_matter(config):
         fingerprint += "+" + read.whole().user_fingerprint()
@@ -126,8 +156,9 @@ def load_dataset(config: Config, table: Any = None) -> Dataset:
             "A benchmark never learns its test set; remove --train.refit=all."
         )
     paths = {"data": data.source, "data.test": data.test, "data.items": data.items}
-    for name, path in paths.items():
-        if path and path not in (*_NAMES, IN_MEMORY):
+    files = {k: path for k, path in paths.items() if path not in (*_NAMES, IN_MEMORY)}
+    for name, path in (files | {"warm_start": config.warm_start}).items():
+        if path:
             chosen[name] = os.path.abspath(os.path.expanduser(path))
     return Dataset(split, settings.replace(config, chosen), protocol, fingerprint)
 

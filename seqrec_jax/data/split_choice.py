@@ -5,7 +5,7 @@ import numpy as np
 from seqrec_jax.config import settings
 from seqrec_jax.config.schema import Config
 from seqrec_jax.config.settings import Settings
-from seqrec_jax.data import splits
+from seqrec_jax.data import ratings, splits
 from seqrec_jax.data.benchmark_formats import Published
 from seqrec_jax.data.sessions import require_returning_users
 from seqrec_jax.data.splits import Split
@@ -30,6 +30,12 @@ def choose_split(read: Published, config: Config) -> tuple[Split, Settings]:
         return usual | given
 
     train, validation, test = read
+    if test is not None and train.ratings is not None:
+        chosen = use("A ready test set", {"split.validation_share": 0.05})
+        share = chosen["split.validation_share"]
+        return splits.at_random(
+            *ratings.merged(train, test), share, config.seed
+        ), chosen
     if test is not None:
         sequences = len(train.sequences)
         if validation is not None:
@@ -44,7 +50,13 @@ def choose_split(read: Published, config: Config) -> tuple[Split, Settings]:
         events = read.whole()
         return splits.by_sequence(events, sequences - held_out, sequences), chosen
 
-    method = config.split.method or ("leave-one-out" if train.times is None else "time")
+    untimed = "leave-one-out" if train.ratings is None else "random"
+    method = config.split.method or (untimed if train.times is None else "time")
+    if method == "random":
+        usual = {"split.test_share": 0.1, "split.validation_share": 0.05}
+        chosen = use("A random split", usual | {"split.method": method})
+        shares = chosen["split.test_share"], chosen["split.validation_share"]
+        return splits.at_random(train, *shares, config.seed), chosen
     if method == "leave-one-out":
         return splits.leave_one_out(train), use(
             "Leave-one-out", {"split.method": method}
@@ -56,7 +68,7 @@ def choose_split(read: Published, config: Config) -> tuple[Split, Settings]:
     if train.times is None:
         raise UsageError(
             "--split.method=time needs times; name their column with "
-            "--data.time_column, or pass --split.method=leave-one-out."
+            f"--data.time_column, or pass --split.method={untimed}."
         )
     usual = {
         "split.method": method,

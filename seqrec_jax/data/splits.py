@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.data.events import Events
 from seqrec_jax.data.sequences import Sequences, offsets_of
 from seqrec_jax.data.vocabulary import Vocabulary
@@ -19,7 +19,8 @@ class Part(enum.IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Events, each with its `Part`. Along a sequence, parts never go down.
+    """Events, each with its `Part`. Along a sequence, parts never go down, unless
+    the events are ratings.
 
     Attributes:
       events: The whole log.
@@ -57,6 +58,7 @@ class Split:
             longest_history=int(histories.max(initial=1)),
             usual_history=int(np.quantile(histories, 0.95)) if len(histories) else 1,
             repeat_share=int(train.repeats().sum()) / max(len(histories), 1),
+            sequences=int(np.count_nonzero(train.lengths)),
         )
 
 
@@ -80,6 +82,21 @@ def by_sequence(events: Events, validation_from: int, test_from: int) -> Split:
     """Holds out whole sequences, from the given sequence numbers on."""
     owners = events.sequences.owners()
     return Split.of(events, np.digitize(owners, [validation_from, test_from]))
+
+
+def at_random(
+    events: Events, is_test: np.ndarray | float, validation_share: float, seed: int
+) -> Split:
+    """Tests on the given ratings, or a share of them; validates on a share of the rest."""
+    size = len(events.arrival)
+    lots = np.random.default_rng(seed).permutation(size)
+    if not isinstance(is_test, np.ndarray):
+        is_test = lots < round(size * is_test)
+    rest = np.flatnonzero(~is_test)
+    parts = np.where(is_test, Part.TEST, Part.TRAIN).astype(np.int8)
+    drawn = rest[lots[rest].argsort()[: round(len(rest) * validation_share)]]
+    parts[drawn] = Part.VALIDATION
+    return Split(events, parts, np.ones(size, bool))
 
 
 def last_session(events: Events) -> Split:

@@ -34,14 +34,21 @@ class Traits(NamedTuple):
 
 
 NO_TRAITS = Traits()
+MOST_ATTRIBUTES = 4096  # S3-Rec scores each of them at every position.
 
 
 def item_features(
-    catalogue: Catalogue, ids: list[str], known: int, max_terms: int
+    catalogue: Catalogue,
+    ids: list[str],
+    known: int,
+    max_terms: int,
+    *,
+    as_attributes: bool = False,
 ) -> tuple[Traits, dict[str, str]]:
     """The features of `ids`, fitted to the first `known`; and each column's use.
 
     An item that the catalogue lacks has no terms, and the average vector.
+    `as_attributes` gives terms that an item has or lacks, and no vectors.
     """
     uses: dict[str, str] = {}
     blocks = []
@@ -49,9 +56,12 @@ def item_features(
         kind, weights = column_terms([column.get(item, []) for item in ids], known)
         uses[name] = kind if weights.nnz else "unused"
         blocks.append(weights)
+    if as_attributes:
+        blocks = _attributes(blocks, uses, known)
     dense = []
     for name, vectors in catalogue.vectors.items():
-        scaled = _standardised([vectors.get(item) for item in ids], known)
+        listed = [] if as_attributes else [vectors.get(item) for item in ids]
+        scaled = _standardised(listed, known)
         uses[name] = "unused" if scaled is None else "vectors"
         dense += [] if scaled is None else [scaled]
     if set(uses.values()) == {"unused"}:
@@ -64,6 +74,19 @@ def item_features(
         terms, weights = _bags(sparse.hstack(blocks, format="csr"), known, max_terms)
         traits = traits._replace(terms=terms, term_weights=weights)
     return traits, uses
+
+
+def _attributes(
+    blocks: list[sparse.csr_array], uses: dict[str, str], known: int
+) -> list[sparse.csr_array]:
+    """The commonest terms, of weight 1. Words serve only if nothing else does."""
+    if set(uses.values()) & {"categories", "numbers"}:
+        uses |= {name: "unused" for name, use in uses.items() if use == "text"}
+    used = [x for x, use in zip(blocks, uses.values(), strict=True) if use != "unused"]
+    if not used:
+        return []
+    held = (sparse.hstack(used, format="csr") > 0).astype(np.float32)
+    return [held[:, np.argsort(-held[:known].sum(0), kind="stable")[:MOST_ATTRIBUTES]]]
 
 
 def _bags(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from seqrec_jax.parallel.mesh import DATA_AXIS
@@ -48,6 +49,7 @@ def blocked_loss(
     *,
     block: int | None = None,
     mesh: Mesh | None = None,
+    skip_unweighted: bool = False,
 ) -> jax.Array:
     """The weighted sum of `loss` over the queries. Differentiable in reverse mode.
 
@@ -61,6 +63,8 @@ def blocked_loss(
       weights_Q: Constant weights; 0 for padding.
       block: The most queries scored at once.
       mesh: Splits the queries over its data axis.
+      skip_unweighted: Score only the queries that have a weight. It pays if many lack
+        one.
     """
     positives_Q = (queries_QxD * targets.vectors).sum(-1)
     if targets.bias is not None:
@@ -68,7 +72,10 @@ def blocked_loss(
     queries = _Queries(queries_QxD, positives_Q, targets.ids, weights_Q)
     if negatives.ids.ndim == 2:
         return _with_own_negatives(loss, queries, negatives)
-    kernel = functools.partial(_kernel, loss, block or block_size(len(negatives.ids)))
+    block = block or block_size(len(negatives.ids))
+    if skip_unweighted and jax.default_backend() == "cpu":
+        block = min(block, 128)  # The last block in use is partly wasted.
+    kernel = functools.partial(_kernel, loss, block, skip_unweighted)
     if mesh is not None and mesh.shape[DATA_AXIS] > 1:
         kernel = _across_devices(kernel, mesh)
 
@@ -101,7 +108,13 @@ def _with_own_negatives(
     return loss(queries.positives, scores_QxN, where=where_QxN) @ queries.weights
 
 
-def _kernel(loss: Loss, block: int, queries: _Queries, negatives: Candidates) -> Any:
+def _kernel(
+    loss: Loss,
+    block: int,
+    skip_unweighted: bool,
+    queries: _Queries,
+    negatives: Candidates,
+) -> Any:
     """The gradients for each query, and the sums: loss, vector and bias gradients."""
     size = len(queries.targets)
     blocks = -(-size // block)
@@ -134,11 +147,28 @@ def _kernel(loss: Loss, block: int, queries: _Queries, negatives: Candidates) ->
         lambda like: jnp.zeros_like(queries.positives, shape=jnp.shape(like)),
         (0.0, vectors_NxD.T, bias_N),
     )
-    (value, d_vectors_DxN, d_bias_N), own = jax.lax.scan(
-        one_block, zeros, jax.tree.map(in_blocks, queries)
-    )
-    own = jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[:size], own)
+    if skip_unweighted:
+        order_Q = jnp.argsort(queries.weights == 0)
+        each = jax.tree.map(lambda array: in_blocks(array[order_Q]), queries)
+        sums, own = _scan_weighted(one_block, zeros, each)
+        back = jnp.zeros_like(order_Q).at[order_Q].set(jnp.arange(size))
+    else:
+        sums, own = jax.lax.scan(one_block, zeros, jax.tree.map(in_blocks, queries))
+        back = np.s_[:size]  # type: ignore[assignment]
+    own = jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[back], own)
+    value, d_vectors_DxN, d_bias_N = sums
     return own, (value, d_vectors_DxN.T, d_bias_N)
+
+
+def _scan_weighted(one_block: Callable[..., Any], zeros: Any, blocks: _Queries) -> Any:
+    """`lax.scan` that stops at the first block without a weight."""
+
+    def body(at: jax.Array, carried: Any) -> Any:
+        sums, own = one_block(carried[0], jax.tree.map(lambda x: x[at], blocks))
+        return sums, jax.tree.map(lambda x, new: x.at[at].set(new), carried[1], own)
+
+    own = jnp.zeros_like(blocks.vectors), jnp.zeros_like(blocks.positives)
+    return jax.lax.fori_loop(0, (blocks.weights[:, 0] != 0).sum(), body, (zeros, own))
 
 
 def _across_devices(kernel: Callable[..., Any], mesh: Mesh) -> Any:

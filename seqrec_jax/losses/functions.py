@@ -106,6 +106,31 @@ def bpr_max_loss(
     return jnp.where(top > _FLOOR, value, 0.0)
 
 
+def contrastive_loss(pos: jax.Array, neg: jax.Array, *, where: jax.Array) -> jax.Array:
+    """S3-Rec's InfoNCE, `softmax_loss` of sigmoids (Zhou et al., 2020).
+
+    With one negative it is the authors' `-log(sigmoid(sigmoid(pos) - sigmoid(neg)))`.
+    """
+    neg = jax.nn.sigmoid(jnp.where(where, neg, 0.0))
+    return softmax_loss(jax.nn.sigmoid(pos), neg, where=where)
+
+
+def multi_label_loss(pos: jax.Array, every: jax.Array, *, where: object) -> jax.Array:
+    """Binary cross-entropy summed over `every` label; `pos` sums the true ones' scores.
+
+    It needs no mask, and ignores `where`.
+    """
+    return _softplus(every).sum(-1) - pos
+
+
+def masked_squared_error(
+    predicted: jax.Array, ratings: jax.Array, *, where: jax.Array
+) -> jax.Array:
+    """The mean over all the ratings that count (Kuchaiev and Ginsburg, 2017)."""
+    errors = jnp.where(where, predicted - ratings, 0.0)
+    return (errors * errors).sum() / jnp.maximum(_count(where).sum(), 1)
+
+
 def _exponentials(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The highest score, and `exp(scores - highest)`."""
     top = jax.lax.stop_gradient(scores.max(-1))

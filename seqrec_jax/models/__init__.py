@@ -1,6 +1,8 @@
 """Pure Flax modules and counting scorers. No I/O and no optimiser."""
 
-from seqrec_jax.models.attention import AttentionEncoder
+from seqrec_jax.models.autoencoder import Autoencoder
+from seqrec_jax.models.bert4rec import ClozeHead
+from seqrec_jax.models.core import ConsistentPooling, CosineHead, graft
 from seqrec_jax.models.hrnn import HierarchicalEncoder
 from seqrec_jax.models.next_item import DotHead, Encoder, NextItemModel
 from seqrec_jax.models.parallel_rnn import ParallelEncoder, ParallelTable
@@ -12,10 +14,15 @@ from seqrec_jax.models.tables import (
     TermTable,
     VectorTable,
 )
+from seqrec_jax.models.transformer import AttentionEncoder
 
 __all__ = [
     "AttentionEncoder",
+    "Autoencoder",
     "BloomTable",
+    "ClozeHead",
+    "ConsistentPooling",
+    "CosineHead",
     "DotHead",
     "Encoder",
     "HierarchicalEncoder",
@@ -27,4 +34,5 @@ __all__ = [
     "SummedTable",
     "TermTable",
     "VectorTable",
+    "graft",
 ]

@@ -1,30 +1,41 @@
 """From a model's name and settings to the model."""
 
 import dataclasses
+import inspect
 
 from seqrec_jax.config.models import find_model
 from seqrec_jax.config.schema import ModelConfig
 from seqrec_jax.data.traits import NO_TRAITS, Traits
+from seqrec_jax.models.autoencoder import Autoencoder
+from seqrec_jax.models.core import graft
 from seqrec_jax.models.counting import CountingModel
 from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.models.tables import Bloom
 
-Model = NextItemModel | CountingModel
+Model = NextItemModel | CountingModel | Autoencoder
 
 # These shape what a model is fed, and not the model.
 _OF_THE_INPUTS = ("sessions", "max_terms", "bloom_hashes", "bloom_codes")
+_OF_THE_GRAFT = tuple(inspect.signature(graft).parameters)
 
 
 def build_model(config: ModelConfig, items: int, traits: Traits = NO_TRAITS) -> Model:
-    """The model of a resolved configuration, for a vocabulary of `items` items."""
+    """The model of a resolved configuration, for a vocabulary of `items` items.
+
+    For I-AutoRec, `items` counts the users.
+    """
     options = {
         name: value
         for name, value in dataclasses.asdict(config).items()
         if value is not None and name not in _OF_THE_INPUTS
     }
     entry = find_model(options.pop("name"))
+    if entry.encodes:  # Ratings are dropped while they are still sparse.
+        del options["input_dropout"]
     if config.bloom:
         options["bloom"] = Bloom(config.bloom, options.pop("bloom_rows", 0))
-    if entry.reads_catalogue:
+    if entry.catalogue and not entry.pretrains:
         options["traits"] = traits
-    return entry.load()(items, **options)
+    grafted = {name: options.pop(name) for name in _OF_THE_GRAFT if name in options}
+    model = entry.load()(items, **options)
+    return graft(model, **{"encoding": "state"} | grafted) if grafted else model

@@ -22,7 +22,8 @@ from seqrec_jax.models.tables import (
 class Encoder(nn.Module):
     """Turns packed rows of vectors into one state for each position.
 
-    A state may depend only on its own position and the earlier ones of its sequence.
+    A state may depend only on its own position and the earlier ones of its sequence,
+    unless the encoder has a field `causal` that is False.
     """
 
     @nn.nowrap
@@ -32,6 +33,21 @@ class Encoder(nn.Module):
 
     def __call__(
         self, vectors_BxTxD: jax.Array, batch: Batch, carry: Any, train: bool
+    ) -> tuple[jax.Array, Any]:
+        raise NotImplementedError
+
+
+class Pooling(nn.Module):
+    """Makes queries from the items' own candidate vectors, guided by the states."""
+
+    dropout: float = 0.0  # On those vectors, before the encoder reads them.
+
+    @nn.nowrap
+    def initial_carry(self, rows: int, dim: int) -> Any:
+        raise NotImplementedError
+
+    def __call__(
+        self, vectors_BxTxD: jax.Array, states: jax.Array, batch: Batch, carry: Any
     ) -> tuple[jax.Array, Any]:
         raise NotImplementedError
 
@@ -51,7 +67,11 @@ class DotHead(nn.Module):
 
     @nn.compact
     def candidates(
-        self, vectors: jax.Array, ids: jax.Array | None, traits: Traits = NO_TRAITS
+        self,
+        vectors: jax.Array,
+        ids: jax.Array | None,
+        traits: Traits = NO_TRAITS,
+        keys: jax.Array | None = None,
     ) -> tuple[jax.Array, jax.Array | None]:
         if not self.use_bias:
             return vectors, None
@@ -71,7 +91,20 @@ class NextItemModel(nn.Module):
     encoder: Encoder
     head: DotHead
     outputs: Table | None = None
+    pooling: Pooling | None = None
 
+    @property
+    def causal(self) -> bool:
+        """If not, it predicts the items that are hidden, and not the next ones."""
+        return getattr(self.encoder, "causal", True)
+
+    @nn.nowrap
+    def initial_carry(self, rows: int, dim: int) -> Any:
+        """What is carried from one batch to the next; `dim` is the queries' width."""
+        own = self.encoder.initial_carry(rows)
+        return (own, self.pooling.initial_carry(rows, dim)) if self.pooling else own
+
+    @nn.compact
     def __call__(
         self,
         batch: Batch,
@@ -80,26 +113,40 @@ class NextItemModel(nn.Module):
         traits: Traits = NO_TRAITS,
     ) -> tuple[jax.Array, Any]:
         """A query vector for each position, and the carry for the next batch."""
-        if carry is None:
-            carry = self.encoder.initial_carry(len(batch.items))
         if self.is_initializing():
             self.candidates(batch.items, traits)
-        vectors_BxTxD = self.table(batch.items, traits)
-        states, carry = self.encoder(vectors_BxTxD, batch, carry, train)
-        return self.head.queries(states), carry
+        inputs = self.table(batch.items, traits)
+        own = (self.outputs or self.table).candidates(batch.items, traits)
+        if carry is None:
+            carry = self.initial_carry(len(own), own.shape[-1])
+        if self.pooling is None:
+            states, carry = self.encoder(inputs, batch, carry, train)
+            return self.head.queries(states), carry
+        if train:  # One key, so that inputs which are the candidates stay the same.
+            key, drop = self.make_rng("dropout"), nn.Dropout(self.pooling.dropout)
+            inputs, own = (drop(x, False, key) for x in (inputs, own))
+        states, encoded = self.encoder(inputs, batch, carry[0], train)
+        states, pooled = self.pooling(own, states, batch, carry[1])
+        return self.head.queries(states), (encoded, pooled)
 
     def candidates(
-        self, ids: jax.Array | None = None, traits: Traits = NO_TRAITS
+        self,
+        ids: jax.Array | None = None,
+        traits: Traits = NO_TRAITS,
+        keys: jax.Array | None = None,
     ) -> tuple[jax.Array, jax.Array | None]:
-        """The vectors and biases that queries are scored against; all by default."""
-        vectors = (self.outputs or self.table)(ids, traits)
-        return self.head.candidates(vectors, ids, traits)
+        """The vectors and biases that queries are scored against; all by default.
+
+        In training, `keys` lists a random key for each, for a head that has dropout.
+        """
+        vectors = (self.outputs or self.table).candidates(ids, traits)
+        return self.head.candidates(vectors, ids, traits, keys)
 
     @nn.nowrap
     def bloom_outputs(self) -> int | None:
-        """The number of output rows, if a candidate is only a sum of some of them."""
-        table = self.outputs or self.table
-        return table.rows if isinstance(table, BloomTable) else None
+        """The number of output rows, if a score is only a sum over some of them."""
+        table, linear = self.outputs or self.table, type(self.head) is DotHead
+        return table.rows if linear and isinstance(table, BloomTable) else None
 
 
 def subnet_of(path: str) -> int | None:

@@ -51,6 +51,12 @@ class Table(nn.Module):
         """The vectors of `ids`, or of all items."""
         raise NotImplementedError
 
+    def candidates(
+        self, ids: jax.Array | None = None, traits: Traits = NO_TRAITS
+    ) -> jax.Array:
+        """The vectors that are scored: usually those that go in."""
+        return self(ids, traits)
+
     def _learned(
         self, collection: str, initializer: Initializer, shape: tuple[int, int]
     ) -> jax.Array:

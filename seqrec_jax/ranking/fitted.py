@@ -6,23 +6,51 @@ from jax.sharding import Mesh
 
 from seqrec_jax.config.models import reading_of
 from seqrec_jax.config.schema import Config
+from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.data.traits import NO_TRAITS, Traits
 from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.models.build import Model, build_model
+from seqrec_jax.ranking.evaluation import Queries
+from seqrec_jax.ranking.predictor import Predictor
+from seqrec_jax.ranking.probes import probes
 from seqrec_jax.ranking.ranker import Ranker
+from seqrec_jax.ranking.rating_evaluation import RatingQueries
 from seqrec_jax.ranking.scorers import make_scorer
 
 
 class Fitted(NamedTuple):
+    """`users` is there for a model that has weights for each."""
+
     vocabulary: Vocabulary
     weights: Any
     traits: Traits = NO_TRAITS
+    users: Vocabulary | None = None
+
+    def model(self, config: Config) -> Model:
+        return build_model(
+            config.model, len(self.users or self.vocabulary), self.traits
+        )
 
     def ranker(self, config: Config, mesh: Mesh, model: Model | None = None) -> Ranker:
         """With the configured model, or with another that takes the same weights."""
-        model = model or build_model(config.model, len(self.vocabulary), self.traits)
+        model = model or self.model(config)
         scorer = make_scorer(model, self.weights, self.traits, config.model, mesh)
         exclude_seen = config.eval.exclude_seen == "true"
         return Ranker(
             scorer, self.vocabulary, exclude_seen, mesh, reading_of(config.model)
         )
+
+    def evaluate(
+        self, config: Config, mesh: Mesh, split: Split, part: Part
+    ) -> dict[str, dict[str, Any]]:
+        """One part's sections of `metrics.json`."""
+        ranker = self.ranker(config, mesh)
+        if isinstance(ranker.scorer, Predictor):
+            rated = RatingQueries.of(split, part, self.vocabulary, self.users)
+            return rated.report(ranker.scorer, part)
+        queries = Queries.of(split, part, self.vocabulary, ranker.reading)
+        ranks = queries.ranks(ranker, config)
+        report = queries.report(ranks, split, part, ranker.exclude_seen)
+        if part is Part.TEST and config.eval.probes:
+            report["probes"] = probes(ranker, queries, ranks, split.events.sequences)
+        return report

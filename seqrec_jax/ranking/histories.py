@@ -18,12 +18,16 @@ class Histories(NamedTuple):
     Attributes:
       pasts: What a model reads before each history, if it reads a user's earlier
         sessions. Its `starts` and `ends` are by history.
+      ratings: Those of `items`, for a rating model, if they are known.
+      users: Each history's user, for a model that has weights for each.
     """
 
     items: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     pasts: Pasts | None = None
+    ratings: np.ndarray | None = None
+    users: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -51,9 +55,23 @@ class Histories(NamedTuple):
         starts = sequences.offsets[owners]
         return cls(sequences.items[known], moved_to[starts], moved_to[ends])
 
+    @classmethod
+    def rated(
+        cls, sequences: Sequences, ratings: np.ndarray | None, users: np.ndarray | None
+    ) -> "Histories":
+        """Whole sequences, in which no item comes twice."""
+        whole = cls.within(sequences, np.arange(len(sequences)), sequences.offsets[1:])
+        if ratings is not None:
+            ratings = ratings[sequences.items != UNKNOWN]
+        return whole._replace(ratings=ratings, users=users)
+
     def take(self, index: np.ndarray | slice) -> "Histories":
-        pasts = self.pasts and self.pasts.take(index)
-        return Histories(self.items, self.starts[index], self.ends[index], pasts)
+        return self._replace(
+            starts=self.starts[index],
+            ends=self.ends[index],
+            pasts=self.pasts and self.pasts.take(index),
+            users=None if self.users is None else self.users[index],
+        )
 
     def after_pasts(self, max_length: int) -> tuple["Histories", np.ndarray]:
         """Each history with the end of its past in front; and where sessions open."""
@@ -77,19 +95,25 @@ class Histories(NamedTuple):
         ends = (offsets + before)[session] + self.ends - self.starts
         return Histories(items, offsets[session], ends), opening
 
-    def positions(self, max_length: int) -> int:
+    def positions(self, max_length: int, causal: bool = True) -> int:
         """About how many positions it takes to encode them all."""
         if self.pasts is None:
-            return int(self.windows(max_length)[0].lengths.sum())
+            return int(self.windows(max_length, causal)[0].lengths.sum())
         lengths = self.ends - self.starts + self.pasts.ends - self.pasts.starts
         return int(np.minimum(lengths, max_length).sum())
 
-    def windows(self, max_length: int) -> tuple[Windows, np.ndarray, np.ndarray]:
+    def windows(
+        self, max_length: int, causal: bool = True
+    ) -> tuple[Windows, np.ndarray, np.ndarray]:
         """Windows over the recent items; and each history's window and last position.
 
         Histories that begin at the same event share a window, so that a causal model
-        encodes them all in one pass.
+        encodes them all in one pass. For another model, each ends in a hidden item.
         """
+        if not causal:
+            shown = np.minimum(self.ends - self.starts, max_length - 1)
+            own = Windows(self.ends - shown, shown + 1, np.ones_like(shown))
+            return own, np.arange(len(shown)), shown
         recent = np.maximum(self.starts, self.ends - max_length)
         starts, window = np.unique(recent, return_inverse=True)
         lengths = np.zeros_like(starts)

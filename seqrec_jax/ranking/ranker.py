@@ -53,12 +53,17 @@ class Ranker:
     reading: Reading = "separate"
 
     def lists(
-        self, histories: Histories, k: int, allowed_V: np.ndarray | None = None
+        self,
+        histories: Histories,
+        k: int,
+        allowed_V: np.ndarray | None = None,
+        among_QxN: np.ndarray | None = None,
     ) -> Iterator[tuple[slice, Lists]]:
         """The best `k` items after each history, for a run of histories at a time.
 
         Equal scores fall in the vocabulary's order. An empty history gets the most
-        popular items, scored by their counts.
+        popular items, scored by their counts. In place of `allowed_V`, `among_QxN` gives
+        each history the only items that it may get, and then `NO_ITEM`.
         """
         if allowed_V is None:
             allowed_V = np.ones(len(self.vocabulary), bool)
@@ -71,17 +76,31 @@ class Ranker:
             cold = some.starts == some.ends
             items = np.full((len(cold), k), NO_ITEM, np.int32)
             scores = np.full((len(cold), k), -np.inf, np.float32)
-            items[cold, : len(popular)] = popular
-            scores[cold, : len(popular)] = self.vocabulary.counts[popular]
+            among, best = None, popular
+            if among_QxN is not None:
+                among = among_QxN[chunk][~cold]
+                # Unsigned, `NO_ITEM` sorts last.
+                best = np.sort(among_QxN[chunk][cold].astype(np.uint32)).view(np.int32)[
+                    :, :k
+                ]
+            items[cold, : best.shape[-1]] = best
+            counts = self.vocabulary.counts[np.maximum(best, 0)]
+            scores[cold, : best.shape[-1]] = np.where(best < 0, -np.inf, counts)
             if not cold.all():
-                scores[~cold], items[~cold] = self._rank(some.take(~cold), k, mask_G)
+                scores[~cold], items[~cold] = self._rank(
+                    some.take(~cold), k, mask_G, among
+                )
             if np.isposinf(scores[:, 0]).any():
                 raise NotANumberError("The model gave a score that is NaN or infinite")
             items[np.isneginf(scores)] = NO_ITEM
             yield chunk, Lists(items, scores)
 
     def _rank(
-        self, histories: Histories, k: int, mask_G: np.ndarray
+        self,
+        histories: Histories,
+        k: int,
+        mask_G: np.ndarray,
+        among_QxN: np.ndarray | None,
     ) -> list[np.ndarray]:
         queries = self.scorer.queries(histories)
         block = divisible(1 if len(queries) == 1 else self._block_size(), self.mesh)
@@ -89,8 +108,12 @@ class Ranker:
         for start in range(0, len(queries), block):
             rows = slice(start, start + block)
             mask_BxG = np.tile(mask_G, (block, 1))
+            if among_QxN is not None:
+                listed, mask_BxG = among_QxN[rows] != NO_ITEM, np.zeros_like(mask_BxG)
+                set_bits(mask_BxG, listed.nonzero()[0], among_QxN[rows][listed])
+                mask_BxG = ~mask_BxG
             if self.exclude_seen:
-                items, starts, ends, _ = histories.take(rows)
+                items, starts, ends, *_ = histories.take(rows)
                 owners = np.repeat(np.arange(len(starts)), ends - starts)
                 set_bits(mask_BxG, owners, items[ranges(starts, ends - starts)])
             scorer, some = self.scorer, padded(queries[rows], block)

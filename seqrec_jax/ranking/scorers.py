@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import jax
 import numpy as np
+from flax import traverse_util
 from jax.sharding import Mesh
 
 from seqrec_jax.config.models import reading_of
@@ -13,11 +14,13 @@ from seqrec_jax.config.schema import ModelConfig
 from seqrec_jax.data.packing import Batch, packed_batches
 from seqrec_jax.data.timelines import with_session_resets
 from seqrec_jax.data.traits import Traits
+from seqrec_jax.models.autoencoder import Autoencoder
 from seqrec_jax.models.build import Model
 from seqrec_jax.models.counting import CountingModel
 from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.parallel.mesh import by_rows, divisible, padded, replicated
 from seqrec_jax.ranking.histories import Histories
+from seqrec_jax.ranking.predictor import Predictor
 
 Scores = Callable[[Any, jax.Array], jax.Array]
 
@@ -25,8 +28,11 @@ Scores = Callable[[Any, jax.Array], jax.Array]
 class Scorer(Protocol):
     """`scores(arrays, queries)` is a pure function that gives BxV scores."""
 
-    arrays: Any
-    scores: Scores
+    @property
+    def arrays(self) -> Any: ...
+
+    @property
+    def scores(self) -> Scores: ...
 
     def queries(self, histories: Histories) -> np.ndarray:
         """One row for each history. None of them is empty."""
@@ -35,6 +41,8 @@ class Scorer(Protocol):
 def make_scorer(
     model: Model, weights: Any, traits: Traits, config: ModelConfig, mesh: Mesh
 ) -> Scorer:
+    if isinstance(model, Autoencoder):
+        return Predictor(model, weights)
     weights, traits = jax.device_put((weights, traits), replicated(mesh))
     if isinstance(model, CountingModel):
         return CountingScorer(model, weights)
@@ -63,7 +71,7 @@ def _candidates(model: NextItemModel, weights: Any, traits: Traits) -> Any:
     return vectors_VxD.T, bias_V
 
 
-def _products(candidates: Any, queries_BxD: jax.Array) -> jax.Array:
+def products(candidates: Any, queries_BxD: jax.Array) -> jax.Array:
     vectors_DxV, bias_V = candidates
     scores_BxV = queries_BxD @ vectors_DxV
     return scores_BxV if bias_V is None else scores_BxV + bias_V
@@ -80,8 +88,8 @@ class NeuralScorer:
     ) -> None:
         assert config.max_length
         self.arrays = _candidates(model, weights, traits)
-        self.scores: Scores = _products
-        self._encode = functools.partial(_encode, model, weights, traits)
+        self.scores: Scores = products
+        self.model, self._weights, self._traits = model, weights, traits
         self._max_length, self._mesh = config.max_length, mesh
         self._hierarchical = reading_of(config) == "hierarchical"
 
@@ -89,7 +97,7 @@ class NeuralScorer:
         length, opens = self._max_length, None
         if histories.pasts is not None:
             histories, opens = histories.after_pasts(length)
-        windows, window, position = histories.windows(length)
+        windows, window, position = histories.windows(length, self.model.causal)
         positions = 3200 if jax.default_backend() == "cpu" else 2**16
         rows = 1 if len(window) == 1 else max(positions // length, 1)
         batches, slots = packed_batches(histories.items, windows, rows, length)
@@ -104,8 +112,21 @@ class NeuralScorer:
             batch = padded(
                 Batch(*(x[step] for x in batches)), divisible(rows, self._mesh)
             )
-            states = np.asarray(
-                self._encode(jax.device_put(batch, by_rows(self._mesh)))
-            )
+            batch = jax.device_put(batch, by_rows(self._mesh))
+            states = np.asarray(_encode(self.model, self._weights, self._traits, batch))
             queries_QxD[chosen] = states.reshape(-1, states.shape[-1])[slot_of[chosen]]
         return queries_QxD
+
+    def attention(self, history: np.ndarray) -> np.ndarray:
+        """`[layers, heads, T, T]` weights, for the window that the history is read in."""
+        alone = Histories(history, np.array([0]), np.array([len(history)]))
+        windows = alone.windows(self._max_length, self.model.causal)[0]
+        batches, _ = packed_batches(history, windows, 1, int(windows.lengths[0]))
+        batch = Batch(*(x[0] for x in batches))
+        _, sown = self.model.apply(
+            self._weights, batch, traits=self._traits, mutable="intermediates"
+        )
+        by_layer = traverse_util.flatten_dict(sown, sep="/")
+        # Shorter names first, so that layer 10 does not come before layer 2.
+        names = sorted(by_layer, key=lambda name: (len(name), name))
+        return np.array([by_layer[name][0][0] for name in names])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import shutil
 import time
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ class Journal:
     epoch_loss: float = 0.0
     epoch_seconds: float = 0.0
     best_epoch: int = 0
-    best_score: float = -1.0
+    best_score: float = -math.inf
     compile_seconds: float = 0.0
     earlier_seconds: float = 0.0  # Spent before this process.
     log: list[dict[str, Any]] = field(default_factory=list)

@@ -1,31 +1,29 @@
 """The order of a run: learn, validate, refit, test, and refit again for serving."""
 
-import time
 from typing import Any, NamedTuple
 
 from jax.sharding import Mesh
 
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data.splits import Part
-from seqrec_jax.models.build import build_model
-from seqrec_jax.models.counting import CountingModel
-from seqrec_jax.models.next_item import NextItemModel
-from seqrec_jax.ranking.evaluation import evaluate
 from seqrec_jax.ranking.fitted import Fitted
-from seqrec_jax.training.checkpoints import Journal
+from seqrec_jax.training.learners import learner_of
 from seqrec_jax.training.loop import Loop
-from seqrec_jax.training.material import Learned, Material
-from seqrec_jax.training.schedules import phases
-from seqrec_jax.training.stages import Stage, main_stage, refit_stage
+from seqrec_jax.training.material import Material
 
 _LAST_PART = {"none": Part.TRAIN, "validation": Part.VALIDATION, "all": Part.TEST}
 
 
 class States(NamedTuple):
-    """The state that was tested, and the one that serves. Often they are the same."""
+    """The state that was tested, and the one that serves. Often they are the same.
+
+    Attributes:
+      pretrained: The weights that fine-tuning started from, if there was pre-training.
+    """
 
     tested: Fitted
     served: Fitted
+    pretrained: Any = None
 
 
 def last_part_before_test(config: Config) -> Part:
@@ -40,66 +38,26 @@ def fit(material: Material, mesh: Mesh, loop: Loop) -> States:
     """
     config, journal = material.config, loop.journal
     last, before_test = _LAST_PART[config.train.refit], last_part_before_test(config)
-    states, earlier_stages = {}, 0
+
+    def note_metrics(state: Fitted, part: Part) -> None:
+        for name, values in state.evaluate(config, mesh, material.split, part).items():
+            journal.metrics.setdefault(name, {}).update(values)
+
+    learners, states, earlier_stages = {}, {}, 0
     for part in list(Part)[: last + 1]:
-        learned, weights = material.learned(part), None
-        model = build_model(config.model, len(learned.vocabulary), learned.traits)
-        if isinstance(model, CountingModel):
-            weights = _count(model, learned, part, journal)
-        else:
-            stages = _stages(material, part, model, learned, mesh, journal)
-            for stage in stages[journal.stage - earlier_stages :]:
-                weights = loop.run(stage)
-            earlier_stages += len(stages)
-        states[part] = Fitted(learned.vocabulary, weights, learned.traits)
-        if weights is None:  # This part was done before the run was resumed.
+        learners[part], weights = learner_of(material, part, mesh, journal), None
+        stages = learners[part].stages()
+        for stage in stages[journal.stage - earlier_stages :]:
+            weights = loop.run(stage)
+        earlier_stages += len(stages)
+        if stages and weights is None:  # This part was done before the run was resumed.
             continue
+        states[part] = learners[part].fitted(weights)
         if part is Part.TRAIN:
-            _note_metrics(states[part], material, Part.VALIDATION, mesh, journal)
+            note_metrics(states[part], Part.VALIDATION)
         if part is before_test:
-            _note_metrics(states[part], material, Part.TEST, mesh, journal)
+            note_metrics(states[part], Part.TEST)
             loop.trees["tested"] = weights
-    if last is before_test:
-        return States(states[last], states[last])
-    tested = states[before_test]._replace(weights=loop.trees["tested"])
-    return States(tested, states[last])
-
-
-def _note_metrics(
-    state: Fitted, material: Material, part: Part, mesh: Mesh, journal: Journal
-) -> None:
-    report = evaluate(state.ranker(material.config, mesh), material.split, part)
-    for section, values in report.items():
-        journal.metrics.setdefault(section, {}).update(values)
-
-
-def _count(model: CountingModel, learned: Learned, part: Part, journal: Journal) -> Any:
-    began, sequences = time.perf_counter(), learned.track.sequences
-    arrays = model.fit(sequences)
-    journal.log.append(
-        {
-            "stage": f"count-{part.name.lower()}",
-            "targets": int((sequences.positions() > 0).sum()),
-            "seconds": time.perf_counter() - began,
-        }
-    )
-    return arrays
-
-
-def _stages(
-    material: Material,
-    part: Part,
-    model: NextItemModel,
-    learned: Learned,
-    mesh: Mesh,
-    journal: Journal,
-) -> list[Stage]:
-    config, split = material.config, material.split
-    if part is Part.TRAIN:
-        return [
-            main_stage(config, split, learned, phase, mesh)
-            for phase in phases(model, config.train.schedule)
-        ]
-    is_new = split.parts[split.parts <= part] == part
-    name = f"refit-{part.name.lower()}"
-    return [refit_stage(name, config, model, learned, is_new, journal.best_epoch)]
+    if before_test not in states:
+        states[before_test] = learners[before_test].fitted(loop.trees["tested"])
+    return States(states[before_test], states[last], loop.trees.get("pretrained"))

@@ -1,6 +1,7 @@
 """The one training loop. A batch depends on the seed, stage, epoch and step alone."""
 
 import functools
+import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,21 +9,22 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import traverse_util
 from jax.sharding import Mesh
 
 from seqrec_jax.config.schema import Config
-from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
 from seqrec_jax.errors import NotANumberError
 from seqrec_jax.parallel.mesh import replicated
+from seqrec_jax.ranking.evaluation import candidates_of
 from seqrec_jax.training.checkpoints import Journal, Snapshots
 from seqrec_jax.training.interrupts import deferred_interrupts
-from seqrec_jax.training.objective import NextItemObjective
+from seqrec_jax.training.optimizers import paces
 from seqrec_jax.training.progress import Progress
 from seqrec_jax.training.schedules import Updates
 from seqrec_jax.training.sparse import map_tables
 from seqrec_jax.training.stages import Stage
-from seqrec_jax.training.step import STEPS_PER_CALL, Constants, Stepper, TrainState
+from seqrec_jax.training.step import STEPS_PER_CALL, Stepper, TrainState
 
 _AVERAGES_PER_EPOCH = 16
 _CURE = "lower --train.learning_rate"
@@ -40,7 +42,7 @@ class Loop:
     Attributes:
       journal: Where the run stands; read from the newest snapshot if there is one.
       trees: The `state` that steps change, its `average`, the `best` weights so far,
-        and any weights that the caller adds for snapshots to keep.
+        the `pretrained` ones, and any that the caller adds for snapshots to keep.
     """
 
     def __init__(
@@ -50,10 +52,13 @@ class Loop:
         progress: Progress,
         snapshots: Snapshots | None = None,
         on_log: Callable[[list[dict[str, Any]]], None] | None = None,
+        pretrained: Any = None,
     ) -> None:
+        """`pretrained` weights stand in for a stage of pre-training."""
         self._config, self._mesh, self._progress = config, mesh, progress
         self._snapshots, self._on_log = snapshots, on_log
         self._vocabulary: Vocabulary | None = None
+        self._pretrained = pretrained
         self.trees: dict[str, Any] = {}
         self.journal, self._saved = (snapshots and snapshots.load()) or (Journal(), {})
 
@@ -74,13 +79,13 @@ class Loop:
         self.journal.stage += 1
         self.journal.epoch = self.journal.stage_step = 0
         self.journal.best_score = Journal.best_score
-        return self.trees["best"]
+        kept = self.trees["best"]
+        if stage.pretrains:
+            self._pretrained, self._vocabulary, self.trees = kept, None, {}
+        return kept
 
     def _enter(self, stage: Stage) -> None:
-        vocabulary, traits, track = stage.learned
-        self._objective = NextItemObjective(stage.phase.model, self._config, self._mesh)
-        sampler = self._objective.sampler(vocabulary.counts, track.sequences)
-        self._stepper = Stepper(self._objective, Constants(sampler, traits, stage.pace))
+        self._stepper = Stepper(stage.objective, stage.constants)
         with self._compiling():
             state = self._stepper.initial_state()
         if self._saved:
@@ -91,12 +96,15 @@ class Loop:
         else:
             if self._vocabulary is not None:
                 kept = self.trees["state"]._replace(weights=self.trees.pop("best"))
-                old_rows = self._vocabulary.encode(vocabulary.ids)
+                old_rows = self._vocabulary.encode(stage.vocabulary.ids)
                 state = _renumbered(kept, state, old_rows)
+            elif self._pretrained:
+                self.trees["pretrained"] = _overlaid(state.weights, self._pretrained)
+                state = state._replace(weights=self.trees["pretrained"])
             self.trees["average"] = (
                 state.weights if self._config.train.averaging else None
             )
-        self._vocabulary = vocabulary
+        self._vocabulary = stage.vocabulary
         self.trees["state"] = self._stepper.to_devices(state)
         average = _to_host(self.trees.get("average"))
         self.trees["average"] = jax.device_put(average, replicated(self._mesh))
@@ -110,15 +118,17 @@ class Loop:
         """Trains to the end of the current epoch, or until interrupted."""
         journal, clock = self.journal, time.perf_counter()
         rng = np.random.default_rng([self._config.seed, journal.stage, journal.epoch])
-        batches = self._objective.batches(stage.learned.track, stage.windows(rng), rng)
-        steps, targets = len(batches.items), int(np.count_nonzero(batches.weights))
-        updates = stage.phase.cycle[journal.epoch % len(stage.phase.cycle)]
-        title = f"{stage.phase.name} epoch {journal.epoch + 1}/{stage.epochs}"
+        batches = stage.batches(rng)
+        steps, targets = len(batches.weights), int(batches.weights.sum(dtype=np.int64))
+        updates = stage.cycle[journal.epoch % len(stage.cycle)]
+        title = f"{stage.name} epoch {journal.epoch + 1}/{stage.epochs}"
         with self._progress.bar(title, journal.epoch_step, steps) as show:
             for start in range(journal.epoch_step, steps, STEPS_PER_CALL):
                 compiled_before = journal.compile_seconds
-                some = Batch(*(x[start : start + STEPS_PER_CALL] for x in batches))
-                self._steps(some, updates)
+                some = operator.itemgetter(slice(start, start + STEPS_PER_CALL))
+                self._steps(
+                    jax.tree.map(some, batches), self._paces(stage, steps), updates
+                )
                 self._average(steps)
                 began, clock = clock, time.perf_counter()
                 compiling = journal.compile_seconds - compiled_before
@@ -131,13 +141,21 @@ class Loop:
                     self._save()
         self._end_epoch(stage, targets)
 
-    def _steps(self, batches: Batch, updates: Updates) -> None:
-        journal, state, steps = self.journal, self.trees["state"], len(batches.items)
+    def _paces(self, stage: Stage, epoch_steps: int) -> np.ndarray:
+        """The factors on the learning rate for the next call's steps."""
+        journal, ahead = self.journal, np.arange(STEPS_PER_CALL)
+        if stage.pace is not None:
+            return np.full(STEPS_PER_CALL, stage.pace)
+        epochs = journal.epoch + (journal.epoch_step + ahead) / epoch_steps
+        return paces(self._config.train, journal.stage_step + ahead, epochs)
+
+    def _steps(self, batches: Any, paces: np.ndarray, updates: Updates) -> None:
+        journal, state, steps = self.journal, self.trees["state"], len(batches.weights)
         if updates not in self._stepper.compiled:
             with self._compiling():
                 self._stepper.compile(state, batches, updates)
         self.trees["state"], found = self._stepper(
-            state, batches, journal.step, updates
+            state, batches, journal.step, paces, updates
         )
         losses = np.asarray(found)
         if not np.isfinite(losses).all():
@@ -169,32 +187,33 @@ class Loop:
         return self.trees["average"] or self.trees["state"].weights
 
     def _end_epoch(self, stage: Stage, targets: int) -> None:
-        journal, monitor = self.journal, self._config.train.monitor
+        journal, monitor = self.journal, self._config.train.monitor or "rmse"
         journal.epoch += 1
         entry: dict[str, Any] = {
-            "stage": stage.phase.name,
+            "stage": stage.name,
             "epoch": journal.epoch,
             "step": journal.step,
             "loss": journal.epoch_loss / journal.epoch_step,
             "targets": targets,
             "seconds": journal.epoch_seconds,
         }
-        if stage.watch and monitor:
+        if stage.watch:
             try:
                 entry["validation"] = stage.watch(self._weights())
             except NotANumberError as error:
                 raise NotANumberError(
                     f"{error} at step {journal.step}; {_CURE}."
                 ) from None
-            if entry["validation"][monitor] > journal.best_score:
-                journal.best_score = entry["validation"][monitor]
+            score = entry["validation"][monitor] * (-1 if monitor == "rmse" else 1)
+            if score > journal.best_score:
+                journal.best_score = score
                 journal.best_epoch = journal.epoch
                 self.trees["best"] = _to_host(self._weights())
         journal.epoch_step, journal.epoch_loss, journal.epoch_seconds = 0, 0.0, 0.0
         journal.log.append(entry)
         if self._on_log:
             self._on_log(journal.log)
-        self._progress.epoch(entry, stage.epochs, monitor)
+        self._progress.epoch(entry, stage.epochs, monitor, candidates_of(self._config))
 
     def _save(self) -> None:
         assert self._snapshots
@@ -210,6 +229,12 @@ class Loop:
 
 def _to_host(tree: Any) -> Any:
     return jax.tree.map(np.array, tree)
+
+
+def _overlaid(fresh: Any, pretrained: Any) -> Any:
+    """`fresh` weights, but those that `pretrained` has under the same name."""
+    own, given = map(traverse_util.flatten_dict, (fresh, pretrained))
+    return traverse_util.unflatten_dict({k: given.get(k, v) for k, v in own.items()})
 
 
 def _renumbered(

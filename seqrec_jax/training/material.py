@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqrec_jax.config.models import reading_of
+from seqrec_jax.config.models import find_model, reading_of
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data.bloom import bloom_codes, shared_with_neighbours
 from seqrec_jax.data.catalogue import Catalogue
@@ -43,7 +43,11 @@ class Material:
         rows[later] = len(known) + np.arange(len(later))
         ordered = known.ids + [ids[item] for item in later.tolist()]
         features, uses = item_features(
-            catalogue, ordered, len(known), config.model.max_terms
+            catalogue,
+            ordered,
+            len(known),
+            config.model.max_terms,
+            as_attributes=find_model(config.model.name).catalogue == "attributes",
         )
         facts = catalogue.coverage(ids) | {"catalogue_columns": uses}
         return cls(config, split, features.take(rows)), facts

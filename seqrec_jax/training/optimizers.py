@@ -1,6 +1,9 @@
 """Optimisers. Each works element by element, so it can update a few rows of a table."""
 
+import re
+
 import jax
+import numpy as np
 import optax
 
 from seqrec_jax.config.schema import TrainConfig
@@ -17,12 +20,16 @@ def make_optimizer(
     config: TrainConfig, pace: jax.Array | float = 1.0
 ) -> optax.GradientTransformation:
     """The configured optimiser, with its learning rate multiplied by `pace`."""
-    assert config.momentum is not None and config.learning_rate and config.table_boost
+    assert config.momentum is not None and config.learning_rate
     if config.optimizer == "adam":
         parts = [optax.scale_by_adam(b1=config.momentum, b2=0.98)]
+    elif config.optimizer == "sgd":
+        parts = [optax.trace(config.momentum)]
     else:
         # A rare item's gradient is tiny, as the loss is a mean over many targets.
         parts = [adagrad(config.momentum, eps=1e-10)]
+    if config.clip_norm:
+        parts.insert(0, optax.clip_by_global_norm(config.clip_norm))
     if config.weight_decay:
         parts.append(
             optax.add_decayed_weights(
@@ -31,6 +38,17 @@ def make_optimizer(
             )
         )
     boost = optax.masked(
-        optax.scale(config.table_boost), lambda tree: {k: k in ALL_TABLES for k in tree}
+        optax.scale(config.table_boost or 1.0),
+        lambda tree: {k: k in ALL_TABLES for k in tree},
     )
     return optax.chain(*parts, boost, optax.scale(-config.learning_rate * pace))
+
+
+def paces(config: TrainConfig, steps: np.ndarray, epochs: np.ndarray) -> np.ndarray:
+    """Factors on the learning rate, after so many steps and (fractions of) epochs."""
+    found = np.minimum((steps + 1) / (config.warmup_steps or 1), 1)
+    if config.linear_decay:
+        found *= 1 - epochs / config.epochs
+    for halving in re.findall(r"\d+", config.halvings or ""):
+        found[epochs >= int(halving)] /= 2
+    return found

@@ -18,11 +18,15 @@ class Progress:
             text, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
 
-    def epoch(self, entry: dict[str, Any], epochs: int, monitor: str | None) -> None:
+    def epoch(
+        self, entry: dict[str, Any], epochs: int, monitor: str, candidates: str
+    ) -> None:
         """One line for an entry of the log."""
         parts = [f"loss {entry['loss']:.4f}"]
         if "validation" in entry:
-            parts.append(f"validation {monitor} {entry['validation'][monitor]:.4f}")
+            parts.append(
+                f"validation {monitor} {entry['validation'][monitor]:.4f} ({candidates})"
+            )
         parts.append(f"{entry['targets'] / entry['seconds']:,.0f} targets/s")
         left = datetime.timedelta(
             seconds=round((epochs - entry["epoch"]) * entry["seconds"])

@@ -1,5 +1,6 @@
-"""Training is a list of stages. Each has its events and its rule for stopping."""
+"""Training is a list of stages. Each has its objective, its events and its stop."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,17 +8,24 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from seqrec_jax.config.models import reading_of
+from seqrec_jax.config import settings
+from seqrec_jax.config.models import pretrains, reading_of
 from seqrec_jax.config.schema import Config
-from seqrec_jax.data.packing import Windows, fragments, training_windows
-from seqrec_jax.data.sequences import Sequences
+from seqrec_jax.data.packing import Windows
 from seqrec_jax.data.splits import Part, Split
+from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.models.s3rec import Pretrainer
 from seqrec_jax.ranking.evaluation import Queries
 from seqrec_jax.ranking.fitted import Fitted
 from seqrec_jax.ranking.metrics import Metrics, metrics_of
+from seqrec_jax.training.cloze import ClozeObjective
 from seqrec_jax.training.material import Learned
-from seqrec_jax.training.schedules import Phase
+from seqrec_jax.training.next_item import NextItemObjective
+from seqrec_jax.training.objective import Objective
+from seqrec_jax.training.pretraining import PretrainingObjective
+from seqrec_jax.training.schedules import ALL_AT_ONCE, Phase, Updates, phases
+from seqrec_jax.training.step import Constants
 
 # Early stopping watches a fixed sample where all queries would outlast an epoch.
 _WATCHED_QUERIES = 25_000
@@ -25,7 +33,7 @@ _WATCHED_POSITIONS = 500_000
 # With less replay or full steps, a refit overfits the new events and scores worse than
 # no refit at all.
 _REPLAYED_PER_NEW = 3
-_REFIT_PACE = 0.3
+REFIT_PACE = 0.3
 
 
 @dataclass(frozen=True)
@@ -33,52 +41,73 @@ class Stage:
     """One stretch of the training loop.
 
     Attributes:
-      phase: Its name, its model, and which weights learn when.
-      learned: Its events. They may have more items than the last stage's.
-      windows: An epoch's windows, given its random numbers.
+      name: For the log.
+      objective: With the model that it trains.
+      constants: What all its steps read.
+      vocabulary: The rows of its tables. It may have more than the last stage's.
+      batches: An epoch's batches, given its random numbers.
       epochs: The most epochs.
       watch: Validation metrics for some weights. Without it, the last epoch is kept.
-      pace: Multiplies the learning rate.
+      cycle: The updates that its epochs cycle through.
+      pace: A constant factor on the learning rate, in place of the configured course.
+      pretrains: Whether the next stage takes only the weights that it has a use for.
     """
 
-    phase: Phase
-    learned: Learned
-    windows: Callable[[np.random.Generator], Windows]
+    name: str
+    objective: Objective
+    constants: Constants
+    vocabulary: Vocabulary
+    batches: Callable[[np.random.Generator], Any]
     epochs: int
     watch: Callable[[Any], Metrics] | None = None
-    pace: float = 1.0
+    cycle: tuple[Updates, ...] = (ALL_AT_ONCE,)
+    pace: float | None = None
+    pretrains: bool = False
 
 
-def main_stage(
-    config: Config, split: Split, learned: Learned, phase: Phase, mesh: Mesh
-) -> Stage:
-    """Learns the training events, and stops early on the validation events."""
+def training_stages(
+    config: Config, split: Split, model: NextItemModel, learned: Learned, mesh: Mesh
+) -> list[Stage]:
+    """They learn the training events, and stop early on the validation events."""
     assert config.train.epochs
     vocabulary, traits, track = learned
-    windows = _windows(config, track.sequences)
+    objective = _objective(model, config, mesh)
+    windows = objective.windows(track.sequences)
     queries = Queries.of(split, Part.VALIDATION, vocabulary, reading_of(config.model))
-    queries = _affordable(queries, config, int(windows.lengths.sum()))
+    queries = _affordable(queries, config, model, int(windows.lengths.sum()))
 
-    def watch(weights: Any) -> Metrics:
+    def watch(phase: Phase, weights: Any) -> Metrics:
         ranker = Fitted(vocabulary, weights, traits).ranker(config, mesh, phase.model)
-        return metrics_of(queries.ranks(ranker))
+        return metrics_of(queries.ranks(ranker, config))
 
-    watched = watch if len(queries.targets) else None
-    return Stage(phase, learned, lambda _: windows, config.train.epochs, watched)
+    stages = [
+        Stage(
+            phase.name,
+            _objective(phase.model, config, mesh),
+            Constants(objective.sampler(vocabulary.counts, track.sequences), traits),
+            vocabulary,
+            functools.partial(objective.batches, track, windows),
+            config.train.epochs,
+            functools.partial(watch, phase) if len(queries.targets) else None,
+            phase.cycle,
+        )
+        for phase in phases(model, config.train.schedule)
+    ]
+    if pretrains(config) and not config.warm_start:
+        stages.insert(0, pretraining_stage(config, model, learned, mesh))
+    return stages
 
 
-def _windows(
-    config: Config, sequences: Sequences, where: np.ndarray | None = None
-) -> Windows:
-    assert config.model.max_length
-    cut = fragments if config.train.fragments else training_windows
-    return cut(sequences, config.model.max_length, where)
+def _objective(model: NextItemModel, config: Config, mesh: Mesh) -> NextItemObjective:
+    return (NextItemObjective if model.causal else ClozeObjective)(model, config, mesh)
 
 
-def _affordable(queries: Queries, config: Config, training_targets: int) -> Queries:
+def _affordable(
+    queries: Queries, config: Config, model: NextItemModel, training_targets: int
+) -> Queries:
     assert config.model.max_length
     size = len(queries.targets)
-    positions = queries.histories.positions(config.model.max_length)
+    positions = queries.histories.positions(config.model.max_length, model.causal)
     budget = max(training_targets, _WATCHED_POSITIONS)
     wanted = min(_WATCHED_QUERIES, int(size * budget / max(positions, 1)))
     if size <= wanted:
@@ -87,27 +116,64 @@ def _affordable(queries: Queries, config: Config, training_targets: int) -> Quer
     return queries.take(np.sort(rng.choice(size, wanted, replace=False)))
 
 
+def pretraining_stage(
+    config: Config, model: NextItemModel, learned: Learned, mesh: Mesh
+) -> Stage:
+    (vocabulary, traits, track), own = learned, config.pretrain
+    assert own.epochs and config.model.dim
+    attributes = 1 if traits.terms is None else int(traits.terms.max()) + 1
+    steps = {
+        "train.batch_size": own.batch_size,
+        "train.learning_rate": own.learning_rate,
+    }
+    objective = PretrainingObjective(
+        Pretrainer.of(model, attributes, config.model.dim, affine=own.form == "code"),
+        settings.replace(config, steps),
+        mesh,
+        len(vocabulary),
+    )
+    return Stage(
+        "pretrain",
+        objective,
+        Constants(objective.sampler(track.sequences), traits),
+        vocabulary,
+        functools.partial(objective.batches, track, objective.windows(track.sequences)),
+        own.epochs,
+        pretrains=True,
+    )
+
+
+def refit_epochs(config: Config, best_epoch: int) -> int:
+    assert config.train.epochs and config.train.refit_epochs
+    return min(best_epoch or config.train.epochs, config.train.refit_epochs)
+
+
 def refit_stage(
     name: str,
     config: Config,
     model: NextItemModel,
     learned: Learned,
+    mesh: Mesh,
     is_new: np.ndarray,
     best_epoch: int,
 ) -> Stage:
     """Learns the new events, among a sample of older ones so that none is forgotten."""
-    assert config.train.epochs and config.train.refit_epochs
-    sequences, is_new = learned.track.sequences, learned.track.from_first(is_new)
-    new = _windows(config, sequences, is_new)
-    older = _windows(config, sequences.keep(~is_new))
+    (vocabulary, traits, track), objective = learned, _objective(model, config, mesh)
+    sequences, is_new = track.sequences, track.from_first(is_new)
+    new = objective.windows(sequences, is_new)
+    older = objective.windows(sequences.keep(~is_new))
     older = older._replace(starts=np.flatnonzero(~is_new)[older.starts])
     share = _REPLAYED_PER_NEW * new.counted.sum() / max(older.counted.sum(), 1)
 
-    def windows(rng: np.random.Generator) -> Windows:
+    def batches(rng: np.random.Generator) -> Any:
         replayed = older.take(rng.random(len(older.starts)) < share)
         both = Windows(*map(np.concatenate, zip(replayed, new, strict=True)))
-        return both.take(rng.permutation(len(both.starts)))
+        return objective.batches(
+            track, both.take(rng.permutation(len(both.starts))), rng
+        )
 
-    epochs = min(best_epoch or config.train.epochs, config.train.refit_epochs)
-    epochs = epochs if len(new.starts) else 0
-    return Stage(Phase(name, model), learned, windows, epochs, pace=_REFIT_PACE)
+    constants = Constants(objective.sampler(vocabulary.counts, sequences), traits)
+    epochs = refit_epochs(config, best_epoch) if len(new.starts) else 0
+    return Stage(
+        name, objective, constants, vocabulary, batches, epochs, pace=REFIT_PACE
+    )

@@ -8,18 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.next_item import subnet_of
 from seqrec_jax.parallel.mesh import by_rows, divisible, padded, replicated
 from seqrec_jax.parallel.random import hashed_key
-from seqrec_jax.training.objective import NextItemObjective, Sampler
+from seqrec_jax.training.objective import Objective
 from seqrec_jax.training.optimizers import make_optimizer
 from seqrec_jax.training.schedules import ALL_AT_ONCE, Updates
 from seqrec_jax.training.sparse import Selection
 
 STEPS_PER_CALL = 16
-_INITIAL_WEIGHTS, _NEGATIVES, _DROPOUT = range(3)
+_INITIAL_WEIGHTS, _NEGATIVES, _DROPOUT, _TASK = range(4)
 
 
 class TrainState(NamedTuple):
@@ -31,52 +30,51 @@ class TrainState(NamedTuple):
 
 
 class Constants(NamedTuple):
-    """What every step of a stage reads. `pace` multiplies the learning rate."""
+    """What every step of a stage reads. `sampler` is the objective's own."""
 
-    sampler: Sampler
+    sampler: Any
     traits: Traits
-    pace: Any = 1.0
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _initial_state(
-    objective: NextItemObjective, traits: Traits, seed: jax.Array
+    objective: Objective, constants: Constants, seed: jax.Array
 ) -> TrainState:
-    batch = Batch(*[jnp.zeros((1, 1), jnp.int32)] * len(Batch._fields))
     key = hashed_key(seed, _INITIAL_WEIGHTS)
-    weights = objective.model.init(key, batch, traits=traits)
+    weights, carry = objective.initial(key, constants.traits, constants.sampler)
     return TrainState(
-        weights,
-        make_optimizer(objective.config.train).init(weights),
-        objective.model.encoder.initial_carry(objective.shape[0]),
+        weights, make_optimizer(objective.config.train).init(weights), carry
     )
 
 
 def train_step(
-    objective: NextItemObjective,
+    objective: Objective,
     updates: Updates,
     state: TrainState,
-    batch: Batch,
+    batch: Any,
     constants: Constants,
     key: jax.Array,
+    pace: Any = 1.0,
 ) -> tuple[TrainState, jax.Array]:
-    """A batch's updates. With sampled negatives, they touch only the rows in use.
+    """A batch's updates. Unless all items are scored, they touch only the rows in use.
 
-    Each update sees the last one's weights, but the same carry.
+    Each update sees the last one's weights and task, but the same carry. `pace`
+    multiplies the learning rate.
     """
-    sampler, traits, pace = constants
-    ids = objective.ids(batch, sampler, jax.random.fold_in(key, _NEGATIVES))
+    sampler, traits = constants
+    task = objective.task(batch, sampler, jax.random.fold_in(key, _TASK))
+    ids = objective.ids(task, sampler, jax.random.fold_in(key, _NEGATIVES))
     used, rows = Selection({}, traits), ids
-    if ids.negatives is not None:
-        used, rows = Selection.of(ids, objective.items, traits, state.weights)
+    if objective.sparse_items:
+        used, rows = Selection.of(ids, objective.sparse_items, traits, state.weights)
     optimizer = make_optimizer(objective.config.train, pace)
     dropout = jax.random.fold_in(key, _DROPOUT)
 
     small, losses = used.read(state), []
     for subnet in updates:
-        (loss, carry), gradients = jax.value_and_grad(objective.loss, has_aux=True)(
-            small.weights, used.traits, rows, ids, batch, state.carry, sampler, dropout
-        )
+        (loss, (carry, task)), gradients = jax.value_and_grad(
+            objective.loss, has_aux=True
+        )(small.weights, used.traits, rows, ids, task, state.carry, sampler, dropout)
         changes, moments = optimizer.update(gradients, small.moments, small.weights)
         weights = optax.apply_updates(small.weights, changes)
         kept = _unless_frozen(
@@ -99,20 +97,23 @@ def _unless_frozen(trained: int | None, new: Any, old: Any) -> tuple[Any, Any]:
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def _train_steps(
-    objective: NextItemObjective,
+    objective: Objective,
     updates: Updates,
     state: TrainState,
-    batches: Batch,
+    batches: Any,
     constants: Constants,
     seed: jax.Array,
     first_step: jax.Array,
     steps: jax.Array,
+    paces: jax.Array,
 ) -> tuple[TrainState, jax.Array]:
     def body(index: jax.Array, carried: Any) -> Any:
         state, losses = carried
         batch = jax.tree.map(lambda array: array[index], batches)
         key = hashed_key(seed, _DROPOUT, first_step + index)
-        state, loss = train_step(objective, updates, state, batch, constants, key)
+        state, loss = train_step(
+            objective, updates, state, batch, constants, key, paces[index]
+        )
         return state, losses.at[index].set(loss)
 
     state, losses = jax.lax.fori_loop(
@@ -121,7 +122,7 @@ def _train_steps(
     return jax.lax.with_sharding_constraint(state, _placement(objective)), losses
 
 
-def _placement(objective: NextItemObjective) -> TrainState:
+def _placement(objective: Objective) -> TrainState:
     mesh = objective.mesh
     return TrainState(replicated(mesh), replicated(mesh), by_rows(mesh))
 
@@ -129,19 +130,17 @@ def _placement(objective: NextItemObjective) -> TrainState:
 class Stepper:
     """Runs an objective's steps on its mesh, several in one call."""
 
-    def __init__(self, objective: NextItemObjective, constants: Constants) -> None:
+    def __init__(self, objective: Objective, constants: Constants) -> None:
         self._objective = objective
         self._seed = np.uint32(objective.config.seed)
-        self._rows = divisible(objective.shape[0], objective.mesh)
-        self._constants = jax.device_put(
-            constants._replace(pace=np.float32(constants.pace)),
-            replicated(objective.mesh),
-        )
+        self._rows = divisible(objective.rows, objective.mesh)
+        self._constants = jax.device_put(constants, replicated(objective.mesh))
         self.compiled: dict[Updates, Any] = {}
 
     def initial_state(self) -> TrainState:
-        traits = self._constants.traits
-        return self.to_host(_initial_state(self._objective, traits, self._seed))
+        return self.to_host(
+            _initial_state(self._objective, self._constants, self._seed)
+        )
 
     def to_devices(self, state: TrainState) -> TrainState:
         state = state._replace(carry=padded(state.carry, self._rows))
@@ -151,30 +150,43 @@ class Stepper:
 
     def to_host(self, state: TrainState) -> TrainState:
         """A copy in NumPy arrays, whose shapes do not depend on the mesh."""
-        state, rows = jax.tree.map(np.array, state), self._objective.shape[0]
+        state, rows = jax.tree.map(np.array, state), self._objective.rows
         return state._replace(carry=jax.tree.map(lambda x: x[:rows], state.carry))
 
     def compile(
-        self, state: TrainState, batches: Batch, updates: Updates = ALL_AT_ONCE
+        self, state: TrainState, batches: Any, updates: Updates = ALL_AT_ONCE
     ) -> None:
-        arguments = self._arguments(state, batches, 0)
+        arguments = self._arguments(state, batches, 0, np.ones(1))
         lowered = _train_steps.lower(self._objective, updates, *arguments)
         self.compiled[updates] = lowered.compile()
 
     def __call__(
         self,
         state: TrainState,
-        batches: Batch,
+        batches: Any,
         first_step: int,
+        paces: np.ndarray,
         updates: Updates = ALL_AT_ONCE,
     ) -> tuple[TrainState, jax.Array]:
         """Up to `STEPS_PER_CALL` steps: the new state and their losses, then zeros."""
-        return self.compiled[updates](*self._arguments(state, batches, first_step))
+        return self.compiled[updates](
+            *self._arguments(state, batches, first_step, paces)
+        )
 
-    def _arguments(self, state: TrainState, batches: Batch, first_step: int) -> Any:
-        steps = np.int32(len(batches.items))
+    def _arguments(
+        self, state: TrainState, batches: Any, first_step: int, paces: np.ndarray
+    ) -> Any:
+        steps = np.int32(len(batches.weights))
         batches = jax.device_put(
             padded(batches, STEPS_PER_CALL, self._rows),
             by_rows(self._objective.mesh, axis=1),
         )
-        return state, batches, self._constants, self._seed, np.int32(first_step), steps
+        return (
+            state,
+            batches,
+            self._constants,
+            self._seed,
+            np.int32(first_step),
+            steps,
+            padded(paces.astype(np.float32), STEPS_PER_CALL),
+        )

@@ -1,7 +1,7 @@
 import pytest
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.models import MODELS
 from seqrec_jax.config.resolve import check, resolve
 from seqrec_jax.config.schema import Config, ModelConfig

@@ -5,7 +5,7 @@ import optax
 import pytest
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.defaults import Statistics
+from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.resolve import resolve
 from seqrec_jax.data.bloom import bloom_codes
 from seqrec_jax.data.packing import Batch, training_windows

@@ -1,0 +1,176 @@
+"""The one transformer, over packed rows: causal, or bidirectional with hidden items."""
+
+import functools
+import itertools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from seqrec_jax.data.packing import Batch
+from seqrec_jax.models.next_item import Encoder
+from seqrec_jax.models.tables import SMALL_NORMAL, Initializer
+
+Dense = functools.partial(nn.Dense, kernel_init=SMALL_NORMAL)
+LayerNorm = functools.partial(nn.LayerNorm, epsilon=1e-12)
+
+
+def causal_mask(positions_BxT: jax.Array) -> jax.Array:
+    """BxTxT: True where a position sees another, itself or earlier in its sequence."""
+    columns_T = jnp.arange(positions_BxT.shape[-1])
+    gap_TxT = columns_T[:, None] - columns_T
+    return (gap_TxT >= 0) & (gap_TxT <= positions_BxT[..., None])
+
+
+def same_sequence(positions_BxT: jax.Array) -> jax.Array:
+    """BxTxT: True where two positions are of one sequence."""
+    starts_BxT = jnp.arange(positions_BxT.shape[-1]) - positions_BxT
+    return starts_BxT[..., None] == starts_BxT[:, None]
+
+
+class Attention(nn.Module):
+    """Self-attention. A is the number of heads, and F their width.
+
+    Its BxAxTxT weights are sown as the intermediate `maps`.
+    """
+
+    heads: int
+    dropout: float
+    causal: bool = True
+    project: bool = True
+
+    @nn.compact
+    def __call__(
+        self,
+        x_BxTxD: jax.Array,
+        visible_BxTxT: jax.Array,
+        train: bool,
+        askers_BxTxD: jax.Array | None = None,
+    ) -> jax.Array:
+        """Queries come from `askers`, if given; keys and values always from `x`."""
+        rows, length, dim = x_BxTxD.shape
+        if askers_BxTxD is None:
+            qkv = Dense(3 * dim, name="qkv")(x_BxTxD)
+        else:
+            q, kv = Dense(dim, name="q"), Dense(2 * dim, name="kv")
+            qkv = jnp.concatenate([q(askers_BxTxD), kv(x_BxTxD)], axis=-1)
+        qkv = qkv.reshape(rows, length, 3, self.heads, -1)
+        q_BxAxTxF, k_BxAxTxF, v_BxAxTxF = qkv.transpose(2, 0, 3, 1, 4)
+        q_BxAxTxF *= (dim // self.heads) ** -0.5
+        drop = nn.Dropout(self.dropout, deterministic=not train)
+
+        def logits_of(start: int, end: int) -> jax.Array:
+            logits = q_BxAxTxF[:, :, start:end] @ k_BxAxTxF[:, :, :end].mT
+            return jnp.where(visible_BxTxT[:, None, start:end, :end], logits, -1e30)
+
+        def attend(start: int, end: int) -> jax.Array:
+            logits = logits_of(start, end)
+            top = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+            weights = jnp.exp(logits - top)
+            # Dividing after the product with the values takes F divisions, not T.
+            return (
+                drop(weights) @ v_BxAxTxF[:, :, :end] / weights.sum(-1, keepdims=True)
+            )
+
+        if self.is_mutable_collection("intermediates"):
+            self.sow("intermediates", "maps", nn.softmax(logits_of(0, length)))
+        # In pieces, a long row's early positions skip the keys that they cannot see.
+        pieces = min(max(length // 100, 1), 4) if self.causal else 1
+        cuts = [length * piece // pieces for piece in range(pieces + 1)]
+        mixed_BxAxTxF = jnp.concatenate(
+            [attend(*piece) for piece in itertools.pairwise(cuts)], axis=2
+        )
+        mixed_BxTxD = mixed_BxAxTxF.swapaxes(1, 2).reshape(x_BxTxD.shape)
+        return Dense(dim, name="out")(mixed_BxTxD) if self.project else mixed_BxTxD
+
+
+class Block(nn.Module):
+    """Attention and a feed-forward layer, each with a residual and then a norm."""
+
+    heads: int
+    inner_dim: int
+    dropout: float
+    attention_dropout: float
+    causal: bool = True
+    feed_forward: bool = True
+    layer_norm: bool = True
+    residuals: bool = True
+
+    @nn.compact
+    def __call__(
+        self, x_BxTxD: jax.Array, visible_BxTxT: jax.Array, train: bool
+    ) -> jax.Array:
+        drop = nn.Dropout(self.dropout, deterministic=not train)
+
+        def joined(x: jax.Array, change: jax.Array, norm: str) -> jax.Array:
+            x = x + drop(change) if self.residuals else drop(change)
+            return LayerNorm(name=norm)(x) if self.layer_norm else x
+
+        attend = Attention(
+            self.heads, self.attention_dropout, self.causal, name="attention"
+        )
+        mixed_BxTxD = attend(x_BxTxD, visible_BxTxT, train)
+        x_BxTxD = joined(x_BxTxD, mixed_BxTxD, "attention_norm")
+        if not self.feed_forward:
+            return x_BxTxD
+        inner = nn.gelu(Dense(self.inner_dim, name="up")(x_BxTxD))
+        down = Dense(x_BxTxD.shape[-1], name="down")
+        return joined(x_BxTxD, down(inner), "feed_forward_norm")
+
+
+class AttentionEncoder(Encoder):
+    """A transformer with learned positions, and the post-LN block of BERT.
+
+    Unless it is `causal`, a position sees its whole sequence, and a learned mask vector
+    takes the place of each item whose weight in the batch is above 0.
+    """
+
+    max_length: int
+    layers: int = 2
+    heads: int = 2
+    inner_dim: int = 256
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    attention_dropout: float = 0.0
+    causal: bool = True
+    positions: bool = True
+    feed_forward: bool = True
+    layer_norm: bool = True
+    residuals: bool = True
+    # From zero, a position that training never reached adds no noise.
+    position_initializer: Initializer = nn.initializers.zeros
+
+    @nn.compact
+    def __call__(
+        self, vectors_BxTxD: jax.Array, batch: Batch, carry: Any, train: bool
+    ) -> tuple[jax.Array, Any]:
+        x_BxTxD = vectors_BxTxD
+        if not self.causal:
+            mask_D = self.param("mask", SMALL_NORMAL, x_BxTxD.shape[-1:])
+            x_BxTxD = jnp.where(batch.weights[..., None] > 0, mask_D, x_BxTxD)
+        if self.positions:
+            x_BxTxD += self._position_vectors(batch, x_BxTxD.shape[-1])
+        if self.layer_norm:
+            x_BxTxD = LayerNorm(name="norm")(x_BxTxD)
+        x_BxTxD = nn.Dropout(self.input_dropout, deterministic=not train)(x_BxTxD)
+        visible_BxTxT = (causal_mask if self.causal else same_sequence)(batch.positions)
+        for layer in range(self.layers):
+            x_BxTxD = Block(
+                self.heads,
+                self.inner_dim,
+                self.dropout,
+                self.attention_dropout,
+                self.causal,
+                self.feed_forward,
+                self.layer_norm,
+                self.residuals,
+                name=f"block_{layer}",
+            )(x_BxTxD, visible_BxTxT, train)
+        return x_BxTxD, carry
+
+    @nn.nowrap
+    def _position_vectors(self, batch: Batch, dim: int) -> jax.Array:
+        start = self.position_initializer
+        table = nn.Embed(self.max_length, dim, embedding_init=start, name="positions")
+        return table(batch.positions)

@@ -1,0 +1,65 @@
+"""Evaluates predicted ratings, beside a baseline of user and item biases."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqrec_jax.data.sequences import Sequences
+from seqrec_jax.data.splits import Part, Split
+from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
+from seqrec_jax.errors import NotANumberError
+from seqrec_jax.ranking.histories import Histories
+from seqrec_jax.ranking.metrics import Metrics
+from seqrec_jax.ranking.predictor import Predictor
+
+_QUERIES_AT_ONCE = 4096
+
+
+class RatingQueries(NamedTuple):
+    """Held-out ratings, and a history for each user: the ratings of earlier parts."""
+
+    histories: Histories
+    owners: np.ndarray
+    items: np.ndarray
+    ratings: np.ndarray
+
+    @classmethod
+    def of(
+        cls, split: Split, part: Part, items: Vocabulary, users: Vocabulary | None
+    ) -> "RatingQueries":
+        events, log = split.queries(part), split.events
+        assert log.ratings is not None
+        numbers = items.encode(log.item_ids)[log.sequences.items]
+        inputs = np.where(split.parts < part, numbers, UNKNOWN)
+        histories = Histories.rated(
+            Sequences(inputs, log.sequences.offsets),
+            log.ratings,
+            users and users.encode(log.sequence_ids),
+        )
+        owners = log.sequences.owners()[events]
+        return cls(histories, owners, numbers[events], log.ratings[events])
+
+    def errors(self, predictor: Predictor) -> Metrics:
+        size, squares = len(self.items), np.zeros(2)
+        for start in range(0, size, _QUERIES_AT_ONCE):
+            some = np.s_[start : start + _QUERIES_AT_ONCE]
+            users, owners = np.unique(self.owners[some], return_inverse=True)
+            both = predictor.predict(
+                self.histories.take(users), owners, self.items[some]
+            )
+            squares += np.square(np.stack(both) - self.ratings[some]).sum(1)
+        if np.isnan(squares).any():
+            raise NotANumberError("The model predicted a rating that is NaN")
+        if not size:
+            return {"queries": 0}
+        rmse, baseline = np.sqrt(squares / size).tolist()
+        return {"queries": size, "rmse": rmse, "baseline_rmse": baseline}
+
+    def report(self, predictor: Predictor, part: Part) -> dict[str, dict[str, Any]]:
+        """One part's sections of `metrics.json`."""
+        name, empty = part.name.lower(), self.histories.starts == self.histories.ends
+        unknown = int(((self.items == UNKNOWN) | empty[self.owners]).sum())
+        return {
+            name: self.errors(predictor),
+            "data": {f"unknown_{name}_targets": unknown},
+        }

@@ -1,0 +1,82 @@
+"""BERT4Rec's objective: predict the items that are hidden, from both sides."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from seqrec_jax.data import packing
+from seqrec_jax.data.packing import Batch, Windows
+from seqrec_jax.data.sequences import Sequences
+from seqrec_jax.data.timelines import Track
+from seqrec_jax.models.transformer import same_sequence
+from seqrec_jax.training.next_item import NextItemObjective, Sampler
+
+
+class ClozeBatch(NamedTuple):
+    """A batch whose weights say how many items each sequence hides, but not yet which.
+
+    Attributes:
+      pinned: True for an item that must be among them.
+    """
+
+    batch: Batch
+    pinned: Any
+
+    @property
+    def weights(self) -> Any:
+        return self.batch.weights
+
+
+def mask_counts(lengths: np.ndarray, share: float, most: int = 0) -> np.ndarray:
+    """`max(1, round(share * length))`, and at most `most` unless that is 0."""
+    return np.clip(np.round(share * lengths).astype(int), 1, most or None)
+
+
+def hide(cloze: ClozeBatch, key: jax.Array) -> Batch:
+    """Moves each sequence's weights to random positions, whose targets are their items."""
+    batch, length = cloze.batch, cloze.pinned.shape[-1]
+    # The column settles ties, so exactly as many are hidden as the weights say.
+    lots_BxT = jax.random.randint(key, batch.items.shape, 0, 2**31 // length - 1)
+    lots_BxT = jnp.where(cloze.pinned, -1, lots_BxT) * length + jnp.arange(length)
+    same_BxTxT = same_sequence(batch.positions)
+    # Its place in the draw, less the number to hide; one sum gives both.
+    lower_BxTxT = lots_BxT[:, None] < lots_BxT[..., None]
+    late_BxT = jnp.where(same_BxTxT, lower_BxTxT - batch.weights[:, None], 0).sum(-1)
+    return batch._replace(targets=batch.items, weights=(late_BxT < 0).astype(float))
+
+
+@dataclass(frozen=True)
+class ClozeObjective(NextItemObjective):
+    def windows(self, sequences: Sequences, where: np.ndarray | None = None) -> Windows:
+        assert self.config.train.stride
+        stride = self.config.train.stride
+        return packing.whole_windows(sequences, self.shape[1], stride, where)
+
+    def batches(self, track: Track, windows: Windows, rng: np.random.Generator) -> Any:
+        train, size = self.config.train, len(windows.starts)
+        assert train.mask_share is not None and train.last_item_share is not None
+        again = rng.choice(size, round(train.last_item_share * size), replace=False)
+        order = np.append(np.arange(size), again)
+        last_only = np.arange(len(order)) >= size
+        turns = rng.permutation(len(order)) if train.shuffle else order.argsort()
+        windows, last_only = windows.take(order[turns]), last_only[turns]
+        counts = mask_counts(windows.lengths, train.mask_share, train.max_masks or 0)
+        batches, slots = packing.packed_batches(
+            track.sequences.items,
+            windows._replace(counted=np.where(last_only, 1, counts)),
+            *self.shape,
+            rng if train.shuffle else None,
+        )
+        pinned = np.zeros(batches.items.shape, bool)
+        pinned.flat[(slots + windows.lengths - 1)[last_only]] = True
+        return ClozeBatch(batches, pinned)
+
+    def task(self, batch: ClozeBatch, sampler: Sampler, key: jax.Array) -> Batch:
+        return hide(batch, key)
+
+    def _in_batch(self, batch: Batch) -> jax.Array:
+        """Hidden or not, any item can serve: only padding has no neighbour."""
+        return (batch.positions > 0) | (jnp.roll(batch.positions, -1, axis=1) > 0)

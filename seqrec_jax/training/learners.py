@@ -1,0 +1,131 @@
+"""How each kind of model learns the events up to one part of the split."""
+
+import functools
+import time
+from typing import Any, Protocol
+
+from jax.sharding import Mesh
+
+from seqrec_jax.config.models import find_model
+from seqrec_jax.data.ratings import RatingMatrix
+from seqrec_jax.data.splits import Part
+from seqrec_jax.data.traits import NO_TRAITS
+from seqrec_jax.models.autoencoder import Autoencoder
+from seqrec_jax.models.build import build_model
+from seqrec_jax.models.counting import CountingModel
+from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.ranking.fitted import Fitted
+from seqrec_jax.ranking.metrics import Metrics
+from seqrec_jax.ranking.predictor import Predictor, with_summary
+from seqrec_jax.ranking.rating_evaluation import RatingQueries
+from seqrec_jax.training import ratings, stages
+from seqrec_jax.training.checkpoints import Journal
+from seqrec_jax.training.material import Material
+from seqrec_jax.training.stages import Stage
+from seqrec_jax.training.step import Constants
+
+
+class Learner(Protocol):
+    def stages(self) -> list[Stage]:
+        """What the loop is to run; nothing, for a model that counts."""
+
+    def fitted(self, weights: Any) -> Fitted:
+        """The state to keep, from the weights that those stages gave."""
+
+
+def learner_of(material: Material, part: Part, mesh: Mesh, journal: Journal) -> Learner:
+    rated = find_model(material.config.model.name).encodes
+    return (RatingLearner if rated else SequenceLearner)(material, part, mesh, journal)
+
+
+def _name(part: Part) -> str:
+    return "train" if part is Part.TRAIN else f"refit-{part.name.lower()}"
+
+
+class SequenceLearner:
+    def __init__(
+        self, material: Material, part: Part, mesh: Mesh, journal: Journal
+    ) -> None:
+        self._config, self._split = material.config, material.split
+        self._part, self._mesh, self._journal = part, mesh, journal
+        self._learned = vocabulary, traits, _ = material.learned(part)
+        self._model = build_model(self._config.model, len(vocabulary), traits)
+
+    def stages(self) -> list[Stage]:
+        if not isinstance(self._model, NextItemModel):
+            return []
+        config, split, part = self._config, self._split, self._part
+        shared = self._model, self._learned, self._mesh
+        if part is Part.TRAIN:
+            return stages.training_stages(config, split, *shared)
+        is_new, best = (
+            split.parts[split.parts <= part] == part,
+            self._journal.best_epoch,
+        )
+        return [stages.refit_stage(_name(part), config, *shared, is_new, best)]
+
+    def fitted(self, weights: Any) -> Fitted:
+        vocabulary, traits, track = self._learned
+        if isinstance(self._model, CountingModel):
+            began, weights = time.perf_counter(), self._model.fit(track.sequences)
+            self._journal.log.append(
+                {
+                    "stage": f"count-{self._part.name.lower()}",
+                    "targets": int((track.sequences.positions() > 0).sum()),
+                    "seconds": time.perf_counter() - began,
+                }
+            )
+        return Fitted(vocabulary, weights, traits)
+
+
+class RatingLearner:
+    def __init__(
+        self, material: Material, part: Part, mesh: Mesh, journal: Journal
+    ) -> None:
+        self._config, self._split = material.config, material.split
+        self._part, self._mesh, self._journal = part, mesh, journal
+        self._learned = learned = RatingMatrix.learned(material.split, part)
+        by_item = find_model(self._config.model.name).encodes == "items"
+        self._users = learned.users if by_item else None
+        self._rows = learned.matrix.T.tocsr() if by_item else learned.matrix
+        model = build_model(self._config.model, self._rows.shape[1])
+        assert isinstance(model, Autoencoder)
+        self._model = model
+
+    def stages(self) -> list[Stage]:
+        config, matrix, items = self._config, self._rows, self._learned.items
+        rows, epochs, watch, pace = (
+            config.train.batch_size,
+            config.train.epochs,
+            None,
+            None,
+        )
+        assert rows and epochs
+        if self._part is not Part.TRAIN:
+            epochs = stages.refit_epochs(config, self._journal.best_epoch)
+            pace = stages.REFIT_PACE
+        elif len(self._split.queries(Part.VALIDATION)):
+            queries = RatingQueries.of(self._split, Part.VALIDATION, items, self._users)
+            watch = functools.partial(self._watch, queries)
+        entries = ratings.most_entries(matrix, rows)
+        arrays = ratings.Matrix(matrix.indptr, matrix.indices, matrix.data)
+        stage = Stage(
+            _name(self._part),
+            ratings.RatingObjective(self._model, config, self._mesh, entries),
+            Constants(arrays, NO_TRAITS),
+            self._users or items,
+            functools.partial(ratings.row_batches, matrix, rows),
+            epochs,
+            watch,
+            cycle=((None,) * (1 + (config.train.refeeds or 0)),),
+            pace=pace,
+        )
+        return [stage]
+
+    def _watch(self, queries: RatingQueries, weights: Any) -> Metrics:
+        return queries.errors(Predictor(self._model, self.fitted(weights).weights))
+
+    def fitted(self, weights: Any) -> Fitted:
+        columns = self._rows if self._users else None
+        whole = with_summary(self._model, weights, self._learned, columns)
+        return Fitted(self._learned.items, whole, users=self._users)

@@ -1,0 +1,146 @@
+"""The autoencoders' objective: reproduce the ratings that a row has.
+
+A batch only names rows. The step finds their E entries in the sparse matrix, and
+spreads them over just the columns that it has read.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from seqrec_jax import losses
+from seqrec_jax.data.traits import Traits
+from seqrec_jax.models.autoencoder import Autoencoder
+from seqrec_jax.models.tables import TABLES
+from seqrec_jax.parallel.mesh import by_rows
+from seqrec_jax.training.objective import Objective, Outcome
+
+
+class Matrix(NamedTuple):
+    """Compressed sparse rows, of ratings that are all above 0."""
+
+    offsets: Any
+    columns: Any
+    values: Any
+
+
+class RowBatch(NamedTuple):
+    """The numbers of some rows, and how many ratings each has."""
+
+    rows: Any
+    weights: Any
+
+
+class Task(NamedTuple):
+    """A batch's entries; a value of 0 is padding.
+
+    Attributes:
+      real_B: False for a row of padding.
+      outputs_BxC: The last update's output, which re-feeding takes as its ratings.
+    """
+
+    slots_E: jax.Array
+    columns_E: jax.Array
+    values_E: jax.Array
+    real_B: jax.Array
+    key: jax.Array
+    outputs_BxC: jax.Array | None = None
+
+
+def strata(matrix: sparse.csr_array, rows: int) -> np.ndarray:
+    """`[rows, steps]` row numbers, longest first, and then -1.
+
+    A batch takes one from each line, so all batches hold about as many ratings.
+    """
+    order = np.argsort(-np.diff(matrix.indptr), kind="stable")
+    return np.pad(order, (0, -len(order) % rows), constant_values=-1).reshape(rows, -1)
+
+
+def row_batches(
+    matrix: sparse.csr_array, rows: int, rng: np.random.Generator
+) -> RowBatch:
+    """An epoch, as arrays of `[steps, rows]`."""
+    chosen = rng.permuted(strata(matrix, rows), axis=1).T
+    lengths = np.append(np.diff(matrix.indptr), 0)[chosen]
+    return RowBatch(np.maximum(chosen, 0).astype(np.int32), lengths.astype(np.int32))
+
+
+def most_entries(matrix: sparse.csr_array, rows: int) -> int:
+    return int(np.append(np.diff(matrix.indptr), 0)[strata(matrix, rows)[:, 0]].sum())
+
+
+@dataclass(frozen=True)
+class RatingObjective(Objective):
+    """`entries` is the most that a batch holds."""
+
+    model: Autoencoder
+    entries: int
+
+    @property
+    def sparse_items(self) -> int | None:
+        columns = self.model.columns
+        dense = self.entries >= columns or self.config.train.refeeds
+        return None if dense else columns
+
+    def initial(
+        self, key: jax.Array, traits: Traits, sampler: Matrix
+    ) -> tuple[Any, Any]:
+        weights: Any = self.model.init(key, jnp.zeros((1, self.model.columns)))
+        weights[TABLES]["bias"] += sampler.values.mean()
+        return weights, ()
+
+    def task(self, batch: RowBatch, sampler: Matrix, key: jax.Array) -> Task:
+        ends_B, entries_E = batch.weights.cumsum(), jnp.arange(self.entries)
+        slots_E = jnp.repeat(
+            jnp.arange(len(ends_B)), batch.weights, total_repeat_length=self.entries
+        )
+        offsets, columns, values = map(jnp.asarray, sampler)
+        at_E = (offsets[batch.rows + 1] - ends_B)[slots_E] + entries_E
+        real_E = entries_E < ends_B[-1]
+        columns_E, values_E = (jnp.where(real_E, x[at_E], 0) for x in (columns, values))
+        return Task(slots_E, columns_E, values_E, batch.weights > 0, key)
+
+    def ids(self, task: Task, sampler: Matrix, key: jax.Array) -> jax.Array:
+        return task.columns_E
+
+    def loss(
+        self,
+        weights: Any,
+        traits: Traits,
+        rows: jax.Array,
+        ids: jax.Array,
+        task: Task,
+        carry: Any,
+        sampler: Matrix,
+        key: jax.Array,
+    ) -> tuple[jax.Array, Outcome]:
+        shape = len(task.real_B), len(weights[TABLES]["bias"])
+        of_inputs, of_code, later = jax.random.split(task.key, 3)
+
+        def spread(values_E: jax.Array) -> jax.Array:
+            dense = jnp.zeros(shape).at[task.slots_E, rows].add(values_E)
+            return jax.lax.with_sharding_constraint(dense, by_rows(self.mesh))
+
+        if task.outputs_BxC is None:
+            drop = nn.Dropout(
+                self.config.model.input_dropout or 0.0, deterministic=False
+            )
+            kept_E: Any = drop.apply({}, task.values_E, rng=of_inputs)
+            inputs, ratings = spread(kept_E), spread(task.values_E)
+            counted = ratings > 0
+        else:
+            inputs = ratings = task.outputs_BxC
+            counted = jnp.broadcast_to(task.real_B[:, None], shape)
+        outputs: Any = self.model.apply(
+            weights, inputs, True, rngs={"dropout": of_code}
+        )
+        value = losses.masked_squared_error(outputs, ratings, where=counted)
+        if l2 := self.config.train.l2:
+            squares = sum((w * w).sum() for w in jax.tree.leaves(weights) if w.ndim > 1)
+            value += l2 / 2 * squares / len(sampler.values)
+        return value, Outcome(carry, task._replace(key=later, outputs_BxC=outputs))
