@@ -19,8 +19,12 @@ class Finished(NamedTuple):
 
 
 def run_train(*flags: str) -> Finished:
-    """Runs `seqrec train` in a process of its own, timed from start to exit."""
-    command = [sys.executable, "-m", "seqrec_jax", "train", "--json", *flags]
+    return run_command("train", *flags)
+
+
+def run_command(name: str, *flags: str) -> Finished:
+    """Runs `seqrec` in a process of its own, timed from start to exit."""
+    command = [sys.executable, "-m", "seqrec_jax", name, "--json", *flags]
     began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout

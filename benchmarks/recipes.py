@@ -9,7 +9,7 @@ import tempfile
 
 from harness import machine, print_row, run_train
 
-_METRICS = ("recall@10", "ndcg@10", "recall@20", "mrr@20")
+_METRICS = ("recall@10", "ndcg@10", "recall@20", "mrr@20", "rmse")
 
 
 def flags_of(run: str) -> list[str]:
@@ -25,7 +25,8 @@ def main(runs: list[str]) -> None:
     for run in runs:
         with tempfile.TemporaryDirectory() as folder:
             metrics, seconds, peak = run_train(*flags_of(run), f"--workdir={folder}")
-        scores = (f"{metrics['test'][name]:.4f}" for name in _METRICS)
+        test = metrics["test"]
+        scores = (f"{test[name]:.4f}" if name in test else "" for name in _METRICS)
         print_row(f"`{run}`", *scores, f"{seconds:.0f}", f"{peak:.2f}")
 
 

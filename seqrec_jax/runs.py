@@ -83,10 +83,8 @@ def train(
             return Recommender(folder.read())
 
     snapshots = Snapshots(folder.snapshots, began) if folder else None
-    on_log, pretrained = (
-        folder and folder.write_log,
-        source and source.states.pretrained,
-    )
+    on_log = folder.write_log if folder else None
+    pretrained = source.states.pretrained if source else None
     loop = Loop(config, mesh, progress, snapshots, on_log, pretrained)
     journal, resumed_from = loop.journal, loop.journal.step
     progress.note(_introduction(asked, config, split, statistics))

@@ -9,11 +9,13 @@ from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.models import MODELS
 
 ITEMS = 60
+RATED_HEADER = ("user_id", "item_id", "rating")
 _SMALL = {
     "model.dim": 16,
     "model.inner_dim": 32,
     "model.max_length": 8,
     "train.epochs": 6,
+    "pretrain.epochs": 2,
 }
 
 
@@ -28,6 +30,16 @@ def walks(sessions=600, seed=0, follow=0.9, length=(3, 9)):
             walk.append((walk[-1] + step) % ITEMS)
         found.append([f"i{item}" for item in walk])
     return found
+
+
+def tastes(users=200, items=40):
+    """Shuffled ratings from -2 to 2: even users like even items, and odd ones odd."""
+    rng = np.random.default_rng(0)
+    pairs = rng.permutation(np.argwhere(rng.random((users, items)) < 0.6))
+    signs = 1 - 2 * (pairs.sum(1) % 2)
+    ratings = signs * rng.choice([0, 1, 2], len(pairs), p=[0.05, 0.15, 0.8])
+    rows = np.column_stack([pairs, ratings]).tolist()
+    return [(f"u{user}", f"i{item}", rating) for user, item, rating in rows]
 
 
 def write_rows(path, rows, header=("session_id", "item_id", "timestamp")):

@@ -1,5 +1,6 @@
-"""What every model in the table of names must do."""
+"""What every next-item model in the table of names must do."""
 
+import dataclasses
 import shutil
 
 import jax
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import seqrec_jax as seqrec
+from seqrec_jax.config import settings
 from seqrec_jax.config.models import MODELS
 from seqrec_jax.ranking.metrics import metrics_of
 from tests.logs import ITEMS, ids, train, walks, write_log
@@ -24,7 +26,11 @@ TEST = [
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(x, marks=pytest.mark.xdist_group(x)) for x in MODELS],
+    params=[
+        pytest.param(x, marks=pytest.mark.xdist_group(x))
+        for x, entry in MODELS.items()
+        if not entry.encodes
+    ],
 )
 def model(request):
     return request.param
@@ -32,9 +38,8 @@ def model(request):
 
 @pytest.fixture(scope="module")
 def fit(model, tmp_path_factory, catalogue):
-    folder = tmp_path_factory.mktemp(model)
-
     def fit(test=TEST, sessions=TRAIN, **options):
+        folder = tmp_path_factory.mktemp(model)
         options["data.test"] = write_log(folder / "test.csv", test)
         if MODELS[model].catalogue:
             options["data.items"] = catalogue
@@ -51,8 +56,12 @@ def recommender(fit):
 
 
 @pytest.fixture(scope="module")
-def excluding(fit):
-    return fit(eval={"exclude_seen": True})
+def excluding(recommender):
+    """The same weights, where seen items are excluded."""
+    config = settings.replace(recommender.config, {"eval.exclude_seen": "true"})
+    run = dataclasses.replace(recommender.run, config=config)
+    metrics = seqrec.Recommender(run).evaluate()
+    return seqrec.Recommender(dataclasses.replace(run, metrics=metrics))
 
 
 def test_learns_a_planted_pattern(recommender):
@@ -147,3 +156,16 @@ def test_a_saved_run_can_be_moved(recommender, tmp_path):
     loaded = seqrec.load(shutil.move(tmp_path / "first", tmp_path / "second"))
     assert loaded.recommend(["i1", "i8"]) == recommender.recommend(["i1", "i8"])
     assert (loaded.metrics, loaded.config) == (recommender.metrics, recommender.config)
+
+
+def test_attention_maps_look_only_where_the_model_may(recommender, model):
+    history = ["never", *(f"i{item}" for item in range(12))]
+    if not recommender.config.model.heads:
+        with pytest.raises(seqrec.UsageError, match="no attention"):
+            recommender.attention(history)
+        return
+    read, maps = recommender.attention(history)
+    assert read == ([*history[-7:], None] if model == "bert4rec" else history[-8:])
+    assert maps.shape == (2, 2, 8, 8)
+    np.testing.assert_allclose(maps.sum(-1), 1, atol=1e-5)
+    assert np.triu(maps, 1).any() == (model == "bert4rec")

@@ -13,14 +13,16 @@ import pytest
 import seqrec_jax as seqrec
 from tests.logs import ids
 
-FINISHED = ["sasrec", "gru4rec", "item-knn"]
+FINISHED = [
+    *((1, name) for name in ("sasrec", "gru4rec", "item-knn")),
+    *((2, name) for name in ("sasrec", "parallel-rnn", "hrnn-all")),
+]
 
 
 @pytest.fixture
-def expected(tmp_path, monkeypatch):
-    with tarfile.open(
-        Path(__file__).with_name("stored") / "format-1.tar.gz"
-    ) as archive:
+def expected(version, tmp_path, monkeypatch):
+    path = Path(__file__).with_name("stored") / f"format-{version}.tar.gz"
+    with tarfile.open(path) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("expected.json").read_text())
@@ -32,7 +34,7 @@ def assert_recommends(recommender, stored, tolerance):
     assert dict(found) == pytest.approx(dict(stored), abs=tolerance)
 
 
-@pytest.mark.parametrize("name", FINISHED)
+@pytest.mark.parametrize(("version", "name"), FINISHED)
 def test_a_finished_run_serves_evaluates_and_is_saved_again(expected, name, cli):
     loaded = seqrec.load(name)
     assert_recommends(loaded, expected[name]["list"], 1e-5)
@@ -45,8 +47,9 @@ def test_a_finished_run_serves_evaluates_and_is_saved_again(expected, name, cli)
     assert status == 0 and "already finished" in notes
 
 
-def test_a_stopped_run_resumes_to_the_same_model(expected):
-    options, listed = expected["gru4rec"].values()
-    resumed = seqrec.train("log.csv", workdir="gru4rec-stopped", quiet=True, **options)
+@pytest.mark.parametrize(("version", "name"), [(1, "gru4rec"), (2, "sasrec")])
+def test_a_stopped_run_resumes_to_the_same_model(expected, name):
+    options, listed = expected[name].values()
+    resumed = seqrec.train("log.csv", workdir=f"{name}-stopped", quiet=True, **options)
     assert resumed.metrics["timing"]["resumed_from_step"] == 48
     assert_recommends(resumed, listed, 1e-3)

@@ -153,8 +153,8 @@ def _refuse_contradictions(chosen: Settings) -> None:
         and get("model.encoding", "consistent") != "consistent"
     ):
         raise UsageError(
-            f"--model.encoding={chosen['model.encoding']} needs an encoder's state; use "
-            "--model=core-trm."
+            f"--model.encoding={chosen['model.encoding']} needs an encoder's state; "
+            "use --model=core-trm."
         )
     form, embedding = get("model.form"), get("model.embedding")
     if (form, embedding) == ("shared-output", "constrained"):

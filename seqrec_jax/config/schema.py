@@ -160,6 +160,9 @@ class ModelConfig:
     )
     code_dim: int | None = setting("The width of an autoencoder's code.", COUNT)
     activation: LayerActivation | None = setting("An autoencoder's activation.")
+    centre: float | None = setting(
+        "Subtracted from the ratings that go in, once scaled to between 1 and 5.", SIZE
+    )
     tied: bool | None = setting("Whether its decoder reuses its encoder's weights.")
     cell: CellName | None = setting("The recurrent cell.")
     embedding: Embedding | None = setting(

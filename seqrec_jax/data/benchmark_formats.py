@@ -93,7 +93,7 @@ def check_ins(array: bytes) -> Published:
 
 
 def r_ratings(compressed: bytes) -> Published:
-    """An R data frame of three columns of big-endian integers: user, item and rating."""
+    """An R data frame of three big-endian integer columns: user, item and rating."""
     columns = bz2.decompress(compressed)[50:]
     rows = int.from_bytes(columns[4:8])  # Each column opens with its type and length.
     words = np.frombuffer(columns, ">i4", 3 * (rows + 2))

@@ -155,7 +155,7 @@ class Events:
         )
 
     def fingerprint(self) -> str:
-        """A SHA-256 of what every run depends on: the items, their order and ratings."""
+        """A SHA-256 of what every run depends on: items, their order, and ratings."""
         digest = hashlib.sha256(json.dumps(self.item_ids).encode())
         for array in (self.sequences.items, self.sequences.offsets, self.arrival):
             digest.update(array.astype("<i8").data)

@@ -85,8 +85,8 @@ def _refuse_unreadable_ratings(table: OpenTable, column: str) -> None:
     ).fetchone()
     if wrong:
         raise UsageError(
-            f"{table.name} has {wrong[0]!r} in {column}; write ratings as plain numbers, "
-            "or name another --data.rating_column."
+            f"{table.name} has {wrong[0]!r} in {column}; write ratings as plain "
+            "numbers, or name another --data.rating_column."
         )
 
 

@@ -53,7 +53,7 @@ def choose_split(read: Published, config: Config) -> tuple[Split, Settings]:
     untimed = "leave-one-out" if train.ratings is None else "random"
     method = config.split.method or (untimed if train.times is None else "time")
     if method == "random":
-        usual = {"split.test_share": 0.1, "split.validation_share": 0.05}
+        usual: Settings = {"split.test_share": 0.1, "split.validation_share": 0.05}
         chosen = use("A random split", usual | {"split.method": method})
         shares = chosen["split.test_share"], chosen["split.validation_share"]
         return splits.at_random(train, *shares, config.seed), chosen

@@ -87,7 +87,7 @@ def by_sequence(events: Events, validation_from: int, test_from: int) -> Split:
 def at_random(
     events: Events, is_test: np.ndarray | float, validation_share: float, seed: int
 ) -> Split:
-    """Tests on the given ratings, or a share of them; validates on a share of the rest."""
+    """Tests on the chosen ratings, or on a share; validates on a share of the rest."""
     size = len(events.arrival)
     lots = np.random.default_rng(seed).permutation(size)
     if not isinstance(is_test, np.ndarray):

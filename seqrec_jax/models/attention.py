@@ -29,6 +29,7 @@ from seqrec_jax.models.transformer import (
     Dense,
     LayerNorm,
     causal_mask,
+    identity,
 )
 
 
@@ -53,7 +54,7 @@ class OriginalEncoder(AttentionEncoder):
 
 
 class AttributedTable(Table):
-    """Inputs are `Linear([id vector; sum of attribute vectors])`; candidates are ids."""
+    """Inputs are `Linear([id; sum of attributes])`; candidates are the ids alone."""
 
     ids: Table
     attributes: Table
@@ -64,17 +65,12 @@ class AttributedTable(Table):
     ) -> jax.Array:
         own = self.ids(ids, traits)
         both = jnp.concatenate([own, self.attributes(ids, traits)], axis=-1)
-        return nn.Dense(own.shape[-1], kernel_init=_added, name="mix")(both)
+        return nn.Dense(own.shape[-1], kernel_init=identity, name="mix")(both)
 
     def candidates(
         self, ids: jax.Array | None = None, traits: Traits = NO_TRAITS
     ) -> jax.Array:
         return self.ids(ids, traits)
-
-
-def _added(key: jax.Array, shape: tuple[int, int], dtype: Any) -> jax.Array:
-    """Starts as the sum of the two halves, so that an input resembles its candidate."""
-    return jnp.tile(jnp.eye(shape[1], dtype=dtype), (2, 1))
 
 
 def sasrec(

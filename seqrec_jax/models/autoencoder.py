@@ -42,6 +42,7 @@ class Autoencoder(nn.Module):
       activation: Follows every layer; but not the last, if it cannot reach the ratings.
       dropout: On the code alone.
       tied: Whether the decoder uses the encoder's weights, transposed.
+      centre: Subtracted from each rating that goes in. The papers have none.
     """
 
     columns: int
@@ -49,6 +50,7 @@ class Autoencoder(nn.Module):
     activation: LayerActivation = "selu"
     dropout: float = 0.0
     tied: bool = False
+    centre: float = 0.0
 
     def setup(self) -> None:
         def table(name: str) -> jax.Array:
@@ -62,7 +64,14 @@ class Autoencoder(nn.Module):
         self.bias_C = self.variable(TABLES, "bias", jnp.zeros, self.columns).value
 
     def __call__(self, ratings_BxC: jax.Array, train: bool = False) -> jax.Array:
-        hidden_BxH = self.hidden(ratings_BxC @ self.inputs_CxH, train)
+        inputs_BxC = self.centred(ratings_BxC)
+        return self.outputs(self.hidden(inputs_BxC @ self.inputs_CxH, train))
+
+    @nn.nowrap
+    def centred(self, ratings: Any) -> Any:
+        return ratings - self.centre * (ratings != 0)
+
+    def outputs(self, hidden_BxH: jax.Array) -> jax.Array:
         sums_BxC = jnp.einsum("bh,ch->bc", hidden_BxH, self.outputs_CxH)
         return self.last_activation(sums_BxC + self.bias_C)
 

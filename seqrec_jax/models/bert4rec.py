@@ -2,10 +2,9 @@
 Representations from Transformer" (2019).
 
 The head has the layer norm of the authors' code, which the paper leaves out. Positions
-start as waves, not as noise, so that attention finds an item's neighbours early.
+start as waves and the head as an identity, not as noise, to learn in fewer epochs.
 """
 
-import os
 from typing import Any
 
 import flax.linen as nn
@@ -14,7 +13,7 @@ import jax.numpy as jnp
 
 from seqrec_jax.models.next_item import DotHead, NextItemModel
 from seqrec_jax.models.tables import ItemTable
-from seqrec_jax.models.transformer import AttentionEncoder, Dense, LayerNorm
+from seqrec_jax.models.transformer import AttentionEncoder, LayerNorm, identity
 
 
 class ClozeHead(DotHead):
@@ -24,11 +23,7 @@ class ClozeHead(DotHead):
 
     @nn.compact
     def queries(self, states_BxTxD: jax.Array) -> jax.Array:
-        dense = Dense(states_BxTxD.shape[-1], name="dense")
-        if os.environ.get("EYE"):
-            dense = nn.Dense(
-                states_BxTxD.shape[-1], kernel_init=lambda k, s, d: jnp.eye(s[0])
-            )
+        dense = nn.Dense(states_BxTxD.shape[-1], kernel_init=identity, name="dense")
         return LayerNorm(name="norm")(nn.gelu(dense(states_BxTxD)))
 
 
@@ -38,7 +33,7 @@ def waves(key: jax.Array, shape: tuple[int, int], dtype: Any) -> jax.Array:
     columns_D = jnp.arange(dim)
     rates_D = 1.5 * length ** -(columns_D // 2 * 2 / dim)
     angles_TxD = jnp.arange(length)[:, None] * rates_D + columns_D % 2 * jnp.pi / 2
-    return float(os.environ.get("WAVE", 0.04)) * jnp.sin(angles_TxD).astype(dtype)
+    return 0.04 * jnp.sin(angles_TxD).astype(dtype)
 
 
 def bert4rec(items: int, dim: int, **options: Any) -> NextItemModel:

@@ -38,4 +38,6 @@ def build_model(config: ModelConfig, items: int, traits: Traits = NO_TRAITS) -> 
         options["traits"] = traits
     grafted = {name: options.pop(name) for name in _OF_THE_GRAFT if name in options}
     model = entry.load()(items, **options)
-    return graft(model, **{"encoding": "state"} | grafted) if grafted else model
+    if not grafted:
+        return model
+    return graft(model, grafted.pop("encoding", "state"), **grafted)

@@ -16,7 +16,7 @@ from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.traits import NO_TRAITS, Traits
 from seqrec_jax.models.next_item import DotHead, Encoder, NextItemModel, Pooling
 from seqrec_jax.models.tables import ItemTable
-from seqrec_jax.models.transformer import Dense
+from seqrec_jax.models.transformer import Dense, identity
 
 
 class ConsistentPooling(Pooling):
@@ -55,7 +55,9 @@ class ConsistentPooling(Pooling):
             return self.mixture * states + (1 - self.mixture) * means_BxTxD, carry
         if self.encoding == "concatenation":
             both = jnp.concatenate([states, means_BxTxD], axis=-1)
-            return Dense(states.shape[-1], name="mix")(both), carry
+            return nn.Dense(states.shape[-1], kernel_init=identity, name="mix")(
+                both
+            ), carry
         return means_BxTxD, carry
 
 

@@ -5,13 +5,12 @@ The model that is fine-tuned and served is SASRec. This is what pre-trains its w
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from seqrec_jax.data.packing import Batch
 from seqrec_jax.models.bert4rec import waves
 from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.models.tables import SMALL_NORMAL, Table
@@ -19,7 +18,7 @@ from seqrec_jax.models.transformer import AttentionEncoder, Dense
 
 
 class Views(NamedTuple):
-    """The rows that are encoded, each with its own hidden items. Any may be None.
+    """Batches that each hide their own items, or their states. Any may be None.
 
     Attributes:
       masked: Random items are hidden.
@@ -28,10 +27,10 @@ class Views(NamedTuple):
       other_segment: The same, with a span from elsewhere in its place.
     """
 
-    masked: Batch | None = None
-    context: Batch | None = None
-    segment: Batch | None = None
-    other_segment: Batch | None = None
+    masked: Any = None
+    context: Any = None
+    segment: Any = None
+    other_segment: Any = None
 
 
 class Pretrainer(nn.Module):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -14,6 +15,11 @@ from seqrec_jax.models.tables import SMALL_NORMAL, Initializer
 
 Dense = functools.partial(nn.Dense, kernel_init=SMALL_NORMAL)
 LayerNorm = functools.partial(nn.LayerNorm, epsilon=1e-12)
+
+
+def identity(key: jax.Array, shape: Sequence[int], dtype: Any = float) -> jax.Array:
+    """A first kernel that passes its input on; or the sum, of several side by side."""
+    return jnp.tile(jnp.eye(shape[1], dtype=dtype), (shape[0] // shape[1], 1))
 
 
 def causal_mask(positions_BxT: jax.Array) -> jax.Array:

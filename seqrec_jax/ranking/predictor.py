@@ -63,7 +63,9 @@ def _hidden(model: Autoencoder, weights: Any, rows: sparse.csr_array) -> np.ndar
     rest = weights | {TABLES: jax.tree.map(lambda x: x[:1], weights[TABLES])}
     for start in range(0, len(found), _ROWS_AT_ONCE):
         some = np.s_[start : start + _ROWS_AT_ONCE]
-        sums = rows[some] @ weights[TABLES]["inputs"]
+        inputs = rows[some].copy()
+        inputs.data = model.centred(inputs.data)
+        sums = inputs @ weights[TABLES]["inputs"]
         hidden = _after_first_layer(model, rest, padded(sums, _ROWS_AT_ONCE))
         found[some, :-1] = np.asarray(hidden)[: len(sums)]
     return found

@@ -62,13 +62,14 @@ class Ranker:
         """The best `k` items after each history, for a run of histories at a time.
 
         Equal scores fall in the vocabulary's order. An empty history gets the most
-        popular items, scored by their counts. In place of `allowed_V`, `among_QxN` gives
-        each history the only items that it may get, and then `NO_ITEM`.
+        popular items, scored by their counts. In place of `allowed_V`, `among_QxN`
+        gives each history the only items that it may get, and then `NO_ITEM`.
         """
         if allowed_V is None:
             allowed_V = np.ones(len(self.vocabulary), bool)
         k = min(k, len(self.vocabulary))
-        popular, mask_G = np.flatnonzero(allowed_V)[:k], pack_mask(~allowed_V)
+        popular = np.flatnonzero(allowed_V)[:k].astype(np.int32)
+        mask_G = pack_mask(~allowed_V)
         at_once = min(_HISTORIES_AT_ONCE, max(2**22 // k, 2))
         for start in range(0, len(histories.starts), at_once):
             chunk = slice(start, start + at_once)

@@ -34,7 +34,7 @@ class RatingQueries(NamedTuple):
         histories = Histories.rated(
             Sequences(inputs, log.sequences.offsets),
             log.ratings,
-            users and users.encode(log.sequence_ids),
+            users.encode(log.sequence_ids) if users else None,
         )
         owners = log.sequences.owners()[events]
         return cls(histories, owners, numbers[events], log.ratings[events])

@@ -118,7 +118,7 @@ class NeuralScorer:
         return queries_QxD
 
     def attention(self, history: np.ndarray) -> np.ndarray:
-        """`[layers, heads, T, T]` weights, for the window that the history is read in."""
+        """`[layers, heads, T, T]` weights, for the window that reads the history."""
         alone = Histories(history, np.array([0]), np.array([len(history)]))
         windows = alone.windows(self._max_length, self.model.causal)[0]
         batches, _ = packed_batches(history, windows, 1, int(windows.lengths[0]))

@@ -36,7 +36,7 @@ def mask_counts(lengths: np.ndarray, share: float, most: int = 0) -> np.ndarray:
 
 
 def hide(cloze: ClozeBatch, key: jax.Array) -> Batch:
-    """Moves each sequence's weights to random positions, whose targets are their items."""
+    """Moves each sequence's weights to random items, which become the targets."""
     batch, length = cloze.batch, cloze.pinned.shape[-1]
     # The column settles ties, so exactly as many are hidden as the weights say.
     lots_BxT = jax.random.randint(key, batch.items.shape, 0, 2**31 // length - 1)

@@ -24,9 +24,8 @@ class Progress:
         """One line for an entry of the log."""
         parts = [f"loss {entry['loss']:.4f}"]
         if "validation" in entry:
-            parts.append(
-                f"validation {monitor} {entry['validation'][monitor]:.4f} ({candidates})"
-            )
+            score = entry["validation"][monitor]
+            parts.append(f"validation {monitor} {score:.4f} ({candidates})")
         parts.append(f"{entry['targets'] / entry['seconds']:,.0f} targets/s")
         left = datetime.timedelta(
             seconds=round((epochs - entry["epoch"]) * entry["seconds"])

@@ -1,7 +1,6 @@
 """The autoencoders' objective: reproduce the ratings that a row has.
 
-A batch only names rows. The step finds their E entries in the sparse matrix, and
-spreads them over just the columns that it has read.
+A batch only names rows. The step finds their E entries in the sparse matrix.
 """
 
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from seqrec_jax import losses
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.autoencoder import Autoencoder
 from seqrec_jax.models.tables import TABLES
-from seqrec_jax.parallel.mesh import by_rows
+from seqrec_jax.training.entries import Entries
 from seqrec_jax.training.objective import Objective, Outcome
 
 
@@ -91,7 +90,10 @@ class RatingObjective(Objective):
         self, key: jax.Array, traits: Traits, sampler: Matrix
     ) -> tuple[Any, Any]:
         weights: Any = self.model.init(key, jnp.zeros((1, self.model.columns)))
-        weights[TABLES]["bias"] += sampler.values.mean()
+        # Each output starts at its column's mean, shrunk towards that of all ratings.
+        mean, zeros = sampler.values.mean(), jnp.zeros(self.model.columns)
+        sums = zeros.at[sampler.columns].add(sampler.values - mean)
+        weights[TABLES]["bias"] = mean + sums / (zeros.at[sampler.columns].add(1) + 10)
         return weights, ()
 
     def task(self, batch: RowBatch, sampler: Matrix, key: jax.Array) -> Task:
@@ -119,28 +121,33 @@ class RatingObjective(Objective):
         sampler: Matrix,
         key: jax.Array,
     ) -> tuple[jax.Array, Outcome]:
-        shape = len(task.real_B), len(weights[TABLES]["bias"])
         of_inputs, of_code, later = jax.random.split(task.key, 3)
-
-        def spread(values_E: jax.Array) -> jax.Array:
-            dense = jnp.zeros(shape).at[task.slots_E, rows].add(values_E)
-            return jax.lax.with_sharding_constraint(dense, by_rows(self.mesh))
-
+        model = self.model.bind(weights, rngs={"dropout": of_code})
         if task.outputs_BxC is None:
-            drop = nn.Dropout(
-                self.config.model.input_dropout or 0.0, deterministic=False
-            )
-            kept_E: Any = drop.apply({}, task.values_E, rng=of_inputs)
-            inputs, ratings = spread(kept_E), spread(task.values_E)
-            counted = ratings > 0
+            counted, shape = task.values_E > 0, (len(task.real_B), len(model.bias_C))
+            entries = Entries(task.slots_E, rows, counted, shape)
+            rate = self.config.model.input_dropout or 0.0
+            kept_E: Any = nn.Dropout(rate).apply({}, model.centred(task.values_E), False, of_inputs)
+            hidden_BxH = model.hidden(entries.product(kept_E, model.inputs_CxH), True)
+            sums_E = entries.scores(hidden_BxH, model.outputs_CxH) + model.bias_C[rows]
+            predicted, ratings = model.last_activation(sums_E), task.values_E
+            outputs_BxC = model.outputs(hidden_BxH)  # Computed only if it is fed back.
         else:
-            inputs = ratings = task.outputs_BxC
-            counted = jnp.broadcast_to(task.real_B[:, None], shape)
-        outputs: Any = self.model.apply(
-            weights, inputs, True, rngs={"dropout": of_code}
-        )
-        value = losses.masked_squared_error(outputs, ratings, where=counted)
+            ratings = task.outputs_BxC
+            predicted = outputs_BxC = model(ratings, True)
+            counted = jnp.broadcast_to(task.real_B[:, None], ratings.shape)
+        value = losses.masked_squared_error(predicted, ratings, where=counted)
         if l2 := self.config.train.l2:
             squares = sum((w * w).sum() for w in jax.tree.leaves(weights) if w.ndim > 1)
-            value += l2 / 2 * squares / len(sampler.values)
-        return value, Outcome(carry, task._replace(key=later, outputs_BxC=outputs))
+            penalty = l2 / 2 * squares / len(sampler.values)
+            # Only its gradient matters, and summing it would read every weight again.
+            value = _with_gradient_of(value, penalty)
+        return value, Outcome(carry, task._replace(key=later, outputs_BxC=outputs_BxC))
+
+
+@jax.custom_jvp
+def _with_gradient_of(value: jax.Array, penalty: jax.Array) -> jax.Array:
+    return value
+
+
+_with_gradient_of.defjvp(lambda values, slopes: (values[0], slopes[0] + slopes[1]))

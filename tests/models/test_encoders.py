@@ -5,13 +5,19 @@ import pytest
 from scipy.special import expit
 
 from seqrec_jax.data.packing import Batch
-from seqrec_jax.models.attention import Block, causal_mask, sasrec
+from seqrec_jax.data.traits import Traits
+from seqrec_jax.models.attention import sasrec, sasrec_f
 from seqrec_jax.models.cells import CELLS, GRU
+from seqrec_jax.models.core import graft
 from seqrec_jax.models.hrnn import hrnn_all
 from seqrec_jax.models.recurrent import gru4rec
+from seqrec_jax.models.transformer import Block, causal_mask
 
 MODELS = [
     sasrec(20, 8, max_length=9, inner_dim=8),
+    sasrec(20, 8, max_length=9, inner_dim=8, block="original"),
+    graft(sasrec(20, 8, max_length=9, inner_dim=8)),
+    graft(gru4rec(20, 8, embedding="separate", embedding_dim=3), "mixture"),
     gru4rec(20, 8, layers=2),
     gru4rec(20, 8, cell="lstm", embedding="one-hot", layers=2, dense_layers=1),
     gru4rec(20, 8, cell="rnn", embedding="separate", embedding_dim=3),
@@ -43,7 +49,7 @@ def test_each_position_sees_just_its_own_prefix(model):
     assert not np.allclose(packed[0], packed[-1], atol=1e-3)
 
 
-@pytest.mark.parametrize("model", MODELS[1:])
+@pytest.mark.parametrize("model", MODELS[3:])
 def test_a_session_runs_on_into_the_next_batch(model):
     whole = row([1, 2], [3, 4, 5, 6])
     weights = random_weights(model, whole)
@@ -119,3 +125,38 @@ def test_a_block_is_the_textbook_post_norm_block(length):
         y + dense(jax.nn.gelu(dense(y, p["up"])), p["down"]), p["feed_forward_norm"]
     )
     np.testing.assert_allclose(block.apply(weights, x, visible, False), y, atol=1e-4)
+
+
+def test_the_original_block_matches_numpy():
+    model = sasrec(9, 4, block="original", max_length=3, layers=1, heads=1, inner_dim=4)
+    batch = row([1, 2, 3])
+    weights = random_weights(model, batch)
+    own = weights["params"]["encoder"]
+
+    def dense(layer, x):
+        return x @ layer["kernel"] + layer["bias"]
+
+    def norm(number, x):
+        layer, centred = own[f"LayerNorm_{number}"], x - x.mean(-1, keepdims=True)
+        return centred / x.std(-1, keepdims=True) * layer["scale"] + layer["bias"]
+
+    x = 2 * weights["tables"]["table"]["vectors"][1:4] + own["positions"]["embedding"]
+    q, attention = norm(0, x), own["Attention_0"]
+    keys, values = np.split(dense(attention["kv"], x), 2, axis=1)
+    scores = np.tril(np.exp(dense(attention["q"], q) @ keys.T / 2))
+    y = norm(1, q + scores / scores.sum(1, keepdims=True) @ values)
+    x = y + dense(own["Dense_1"], np.maximum(dense(own["Dense_0"], y), 0))
+    np.testing.assert_allclose(model.apply(weights, batch)[0][0], norm(2, x), atol=1e-5)
+
+
+def test_sasrec_f_reads_attributes_but_scores_ids():
+    traits = Traits(
+        np.array([[0, 1], [1, 0], [2, 0]]), np.float32([[1, 1], [1, 0], [1, 0]])
+    )
+    model, batch = sasrec_f(3, traits, 4, max_length=2), row([0])
+    weights = random_weights(model, batch, None, False, traits)
+    other = traits._replace(terms=traits.terms[::-1])
+    own, changed = (model.apply(weights, batch, traits=x)[0] for x in (traits, other))
+    assert not np.allclose(own, changed, atol=1e-3)
+    vectors, _ = model.apply(weights, None, other, method="candidates")
+    np.testing.assert_array_equal(vectors, weights["tables"]["table"]["ids"]["vectors"])

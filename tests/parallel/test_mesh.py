@@ -5,15 +5,33 @@ import sys
 
 import pytest
 
+from seqrec_jax.config.models import MODELS
 from seqrec_jax.config.settings import as_flags
-from tests.logs import quick_settings, train, walks, write_log
+from tests.logs import (
+    RATED_HEADER,
+    quick_settings,
+    tastes,
+    train,
+    walks,
+    write_log,
+    write_rows,
+)
 
 
 @pytest.mark.parametrize(
     ("model", "loss"),
     [
-        ("sasrec", {"loss": "softmax"}),
-        ("sasrec", {"loss.negatives": 4, "loss.in_batch": 3}),
+        ("bert4rec", {"loss": "softmax", "model.decoder": "cosine"}),
+        (
+            "s3rec",
+            {
+                "loss.negatives": 4,
+                "loss.in_batch": 3,
+                "model.mixture": 0.5,
+                "model.layers": 1,
+            },
+        ),
+        ("deep-autoencoder", {"train.refeeds": 1, "model.input_dropout": 0.2}),
         (
             "hrnn-all",
             {"loss": "bpr-max", "loss.negatives": 16, "model.user_dropout": 0.2},
@@ -36,9 +54,11 @@ def test_four_devices_give_the_results_of_one(tmp_path, catalogue, model, loss):
         "train.batch_size": 7,
         "train.refit": "validation",
     }
-    if model == "parallel-rnn":
+    if MODELS[model].catalogue:
         options["data.items"] = catalogue
     timed_log = write_log(tmp_path / "log.csv", walks(), True, [*range(100)] * 6)
+    if MODELS[model].encodes:
+        write_rows(timed_log, tastes(), RATED_HEADER)
     one = train(timed_log, model, **options)
     flags = as_flags(quick_settings(model) | options | {"data": timed_log})
     command = [

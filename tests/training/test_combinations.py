@@ -48,7 +48,7 @@ def test_a_step_keeps_the_shapes_of_its_state(model, seed):
     given = accepted_settings(model, np.random.default_rng([seed, len(model)]))
     traits = random_traits(40, codes=32)
     objective, constants, batches = setup(model, 40, traits, **given)
-    state = jax.eval_shape(lambda: _initial_state(objective, traits, 0))
+    state = jax.eval_shape(lambda: _initial_state(objective, constants, 0))
     updates = phases(objective.model, objective.config.train.schedule)[-1].cycle[-1]
     step, batch = (
         functools.partial(train_step, objective, updates),

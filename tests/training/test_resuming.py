@@ -11,7 +11,15 @@ import pytest
 import seqrec_jax as seqrec
 from seqrec_jax.config.settings import as_flags
 from seqrec_jax.training.step import Stepper
-from tests.logs import quick_settings, train, walks, write_log
+from tests.logs import (
+    RATED_HEADER,
+    quick_settings,
+    tastes,
+    train,
+    walks,
+    write_log,
+    write_rows,
+)
 
 OPTIONS = {"train.epochs": 2, "train.batch_size": 4}
 
@@ -19,13 +27,15 @@ OPTIONS = {"train.epochs": 2, "train.batch_size": 4}
 def assert_same_run(first, second):
     for section in ("validation", "test"):
         assert first.metrics[section] == second.metrics[section]
-    for one, other in zip(first.run.states, second.run.states, strict=True):
+    for one, other in zip(first.run.states[:2], second.run.states[:2], strict=True):
         assert one.vocabulary.ids == other.vocabulary.ids
         jax.tree.map(np.testing.assert_array_equal, one.weights, other.weights)
+    pretrained = first.run.states.pretrained, second.run.states.pretrained
+    jax.tree.map(np.testing.assert_array_equal, *pretrained)
     assert [e["loss"] for e in first.run.log] == [e["loss"] for e in second.run.log]
 
 
-@pytest.mark.parametrize("model", ["sasrec", "hrnn-all", "parallel-rnn"])
+@pytest.mark.parametrize("model", ["s3rec", "hrnn-all", "parallel-rnn", "i-autorec"])
 def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catalogue):
     sessions = [*walks(190), ["i1", "new"], *walks(25, seed=1), ["i2", "newer"]]
     path = write_log(
@@ -34,6 +44,9 @@ def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catal
     options = OPTIONS | {"loss.negatives": 8}
     if model == "parallel-rnn":  # Two stages before the refits.
         options |= {"data.items": catalogue, "train.schedule": "residual"}
+    if model == "i-autorec":  # New users arrive in each refit.
+        rows = [(*row, at) for at, row in enumerate(sorted(tastes(30)))]
+        path, options = write_rows(path, rows, (*RATED_HEADER, "time")), OPTIONS
     unbroken, calls, step = (
         train(path, model, **options),
         itertools.count(1),

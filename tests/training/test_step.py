@@ -7,6 +7,7 @@ import pytest
 from seqrec_jax.config import settings
 from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.resolve import resolve
+from seqrec_jax.config.schema import TrainConfig
 from seqrec_jax.data.bloom import bloom_codes
 from seqrec_jax.data.packing import Batch, training_windows
 from seqrec_jax.data.sequences import Sequences
@@ -16,8 +17,8 @@ from seqrec_jax.models.build import build_model
 from seqrec_jax.models.next_item import subnet_of
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.parallel.random import hashed_key
-from seqrec_jax.training.objective import Ids, NextItemObjective, loss_function
-from seqrec_jax.training.optimizers import adagrad, make_optimizer
+from seqrec_jax.training.next_item import Ids, NextItemObjective, loss_function
+from seqrec_jax.training.optimizers import adagrad, make_optimizer, paces
 from seqrec_jax.training.schedules import ALL_AT_ONCE, phases
 from seqrec_jax.training.sparse import Rows
 from seqrec_jax.training.step import Constants, Stepper, train_step
@@ -184,6 +185,27 @@ def test_interleaved_subnets_see_each_others_updates_but_advance_once():
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), interleaved, second
     )
+
+
+def test_the_learning_rate_warms_up_decays_and_halves():
+    steps = np.array([0, 1, 4, 8])
+    rising = TrainConfig(epochs=4, warmup_steps=2, linear_decay=True)
+    assert paces(rising, steps, steps / 4).tolist() == [0.5, 15 / 16, 0.75, 0.5]
+    assert paces(TrainConfig(halvings="1,2"), steps, steps / 4).tolist() == [
+        1,
+        1,
+        0.5,
+        0.25,
+    ]
+
+
+def test_gradients_are_clipped_by_their_norm():
+    config = TrainConfig(
+        optimizer="sgd", learning_rate=1.0, momentum=0.0, clip_norm=1.0
+    )
+    optimizer, slopes = make_optimizer(config), {"params": jnp.array([3.0, 4.0])}
+    changes, _ = optimizer.update(slopes, optimizer.init(slopes))
+    np.testing.assert_allclose(changes["params"], [-0.6, -0.8])
 
 
 def test_accidental_hits_count_only_where_the_mask_is_off():

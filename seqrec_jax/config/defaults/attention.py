@@ -13,6 +13,8 @@ from seqrec_jax.config.defaults.common import (
 )
 from seqrec_jax.config.settings import Settings
 
+_PRETRAINED = 8_000_000  # About this many items are read in pre-training.
+
 
 def _trained(data: Statistics, given: Settings, dim: int, spare: int = 0) -> Settings:
     """For packed rows. `spare` counts the positions that follow a history."""
@@ -78,8 +80,7 @@ def bert4rec(data: Statistics, given: Settings) -> Settings:
         "model.feed_forward": True,
         "model.layer_norm": True,
         "model.residuals": True,
-        "train.epochs": 200,
-        "train.patience": 10,
+        "train.patience": 6,
         "train.mask_share": 0.4,
         "train.max_masks": 0,
         "train.last_item_share": 0.1,
@@ -99,7 +100,7 @@ def s3rec(data: Statistics, given: Settings) -> Settings:
     if given.get("pretrain.epochs") == 0:
         return chosen | {"pretrain.epochs": 0}
     return chosen | {
-        "pretrain.epochs": 20,
+        "pretrain.epochs": min(max(_PRETRAINED // max(data.targets, 1), 5), 60),
         "pretrain.batch_size": given.get(
             "train.batch_size", chosen["train.batch_size"]
         ),

@@ -1,66 +1,6 @@
-"""The recurrent papers' findings: each one's recipes, and what it predicts of them."""
+"""Hidasi et al. (2016, 2018), Quadrana et al. and Serrà and Karatzoglou (2017)."""
 
-import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-
-class Result(NamedTuple):
-    """A finished run's `metrics.json`, and the test metric that a finding reads."""
-
-    metrics: dict[str, Any]
-    metric: str
-
-    @property
-    def score(self) -> float:
-        return self.metrics["test"][self.metric]
-
-    @property
-    def noise(self) -> float:
-        """Twice the standard error of a share, were the queries independent."""
-        queries = self.metrics["test"]["queries"]
-        return 2 * math.sqrt(self.score * (1 - self.score) / queries)
-
-    @property
-    def speed(self) -> float:
-        return self.metrics["timing"]["targets_per_s"]
-
-    @property
-    def table_share(self) -> float:
-        sizes = self.metrics["model"]
-        return sizes["table_parameters"] / sizes["parameters"]
-
-    def by(self, metric: str) -> "Result":
-        return self._replace(metric=metric)
-
-    def beats(self, other: "Result") -> bool:
-        return self.score - other.score > other.noise
-
-    def ties(self, other: "Result") -> bool:
-        return not self.beats(other) and not other.beats(self)
-
-    def gain_over(self, other: "Result") -> float:
-        return self.score / other.score - 1
-
-
-class Finding(NamedTuple):
-    """A published claim.
-
-    Attributes:
-      data: The benchmark that it is tried on.
-      claim: In a sentence.
-      recipes: Flagfiles under `configs/`, by their labels in the table.
-      parts: From their results, in that order: each part of the claim, and if it held.
-      metric: The test metric that is compared.
-      beside: What else the table shows of each result.
-    """
-
-    data: str
-    claim: str
-    recipes: dict[str, str]
-    parts: Callable[..., dict[str, bool]]
-    metric: str = "recall@20"
-    beside: Callable[[Result], str] | None = None
+from claims.results import Finding, Result
 
 
 def _on_new(result: Result) -> str:
@@ -76,8 +16,7 @@ def _speed(result: Result) -> str:
 
 
 def _size(result: Result) -> str:
-    count = result.metrics["model"]["parameters"]
-    return f"{count:,} parameters, {result.table_share:.1%} in tables"
+    return f"{result.parameters:,} parameters, {result.table_share:.1%} in tables"
 
 
 def _beats_by_15_percent(gru: Result, knn: Result) -> bool:
