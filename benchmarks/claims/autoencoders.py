@@ -1,4 +1,4 @@
-"""Kuchaiev and Ginsburg (2017). MovieLens stands in for Netflix, which is not public."""
+"""Kuchaiev and Ginsburg (2017). MovieLens stands in for Netflix."""
 
 import json
 from pathlib import Path

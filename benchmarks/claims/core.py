@@ -82,8 +82,8 @@ FINDINGS = [
     ),
     Finding(
         "diginetica",
-        "Recall@20 and MRR@20 are 0.5289 and 0.1858 for CORE-trm, and 0.5021 and 0.1807 "
-        "for CORE-ave.",
+        "Recall@20 and MRR@20 are 0.5289 and 0.1858 for CORE-trm, and 0.5021 and "
+        "0.1807 for CORE-ave.",
         {"CORE-trm": "core-trm-diginetica", "CORE-ave": "core-ave-diginetica"},
         lambda trm, ave: {
             "CORE-trm's Recall": trm.score > 0.5289 - trm.noise,
@@ -96,8 +96,8 @@ FINDINGS = [
     ),
     Finding(
         "rsc15-100k",
-        "CORE-ave is fastest and smallest; an epoch takes 5 times as long for CORE-trm, "
-        "6 for SASRec and over 100 for graph models.",
+        "CORE-ave is fastest and smallest; an epoch takes 5 times as long for "
+        "CORE-trm, 6 for SASRec and over 100 for graph models.",
         {
             "CORE-ave": _small("core-ave"),
             "CORE-trm": _small("core-trm"),
@@ -113,8 +113,8 @@ FINDINGS = [
     ),
     Finding(
         "rsc15-100k",
-        "CORE beats its consistent encoder alone, which beats its cosine decoder alone, "
-        "which beats SASRec.",
+        "CORE beats its consistent encoder alone, which beats its cosine decoder "
+        "alone, which beats SASRec.",
         {
             "both": _small("core-trm"),
             "encoder": _small("core-trm dot"),
@@ -159,7 +159,7 @@ FINDINGS = [
 OPEN = [
     Finding(
         "core-tmall",
-        "Does it help CORE to mix the transformer's state back in, or to concatenate it?",
+        "Does it help CORE to mix the transformer's state in, or to concatenate it?",
         {
             "CORE-trm": "findings/core-trm-core-tmall-short",
             "mixture": "findings/core-trm-core-tmall-mixture",

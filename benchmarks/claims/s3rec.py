@@ -26,8 +26,9 @@ def _without(count: int) -> dict[str, str]:
 FINDINGS = [
     Finding(
         "beauty",
-        "It beats all baselines among 99 negatives: Recall@10 and NDCG@10 are 0.5506 and "
-        "0.3732, against 0.4696 and 0.3156 for SASRec, and 0.4843 and 0.3185 for SASRecF.",
+        "It beats all baselines among 99 negatives: Recall@10 and NDCG@10 are 0.5506 "
+        "and 0.3732, against 0.4696 and 0.3156 for SASRec, and 0.4843 and 0.3185 for "
+        "SASRecF.",
         _MODELS
         | {"GRU4Rec+": "findings/gru4rec-beauty", "BERT4Rec": "bert4rec-beauty"},
         lambda own, sasrec, with_attributes, gru, bert: {
@@ -43,8 +44,8 @@ FINDINGS = [
     ),
     Finding(
         "beauty",
-        "Ranking all items shrinks the gain (Recall@10 0.0647 against SASRec's 0.0605), "
-        "and sometimes reverses it at 5.",
+        "Ranking all items shrinks the gain (Recall@10 0.0647 against SASRec's "
+        "0.0605), and sometimes reverses it at 5.",
         _MODELS,
         lambda own, sasrec, _: {
             "a gain below the sampled 17%": own.gain_over(sasrec) < 0.17,

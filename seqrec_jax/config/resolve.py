@@ -141,13 +141,15 @@ def _refuse_contradictions(chosen: Settings) -> None:
             f"--model.bloom_rows={chosen['model.bloom_rows']} gives all items one "
             f"code; raise it above --model.bloom_hashes={chosen['model.bloom_hashes']}."
         )
-    if "train.stride" in chosen:
-        length = chosen["model.max_length"]
-        if length < max(chosen["train.stride"], 2):
-            raise UsageError(
-                f"--model.max_length={length} must be at least 2, to hold an item and "
-                "the mask, and no less than --train.stride."
-            )
+    length = get("model.max_length", 2)
+    if length < 2 and (get("train.stride") or get("pretrain.epochs")):
+        raise UsageError(
+            "--model.max_length must be at least 2, to hold an item and a mask."
+        )
+    if length < get("train.stride", 0):
+        raise UsageError(
+            f"--train.stride would skip items; lower it to --model.max_length={length}."
+        )
     if (
         "model.layers" not in chosen
         and get("model.encoding", "consistent") != "consistent"

@@ -66,8 +66,6 @@ def read_source(
 
     source = config.source if table is None else table
     if table is None and source == "shop":
-        if ratings == "needed":
-            raise UsageError("The shop has no ratings; pass --data=FILE or ml-100k.")
         source = shop()[0]
     elif table is None and source == IN_MEMORY:
         raise UsageError("This run's data was a table in memory; pass it again.")

@@ -127,7 +127,9 @@ class RatingObjective(Objective):
             counted, shape = task.values_E > 0, (len(task.real_B), len(model.bias_C))
             entries = Entries(task.slots_E, rows, counted, shape)
             rate = self.config.model.input_dropout or 0.0
-            kept_E: Any = nn.Dropout(rate).apply({}, model.centred(task.values_E), False, of_inputs)
+            kept_E: Any = nn.Dropout(rate).apply(
+                {}, model.centred(task.values_E), False, of_inputs
+            )
             hidden_BxH = model.hidden(entries.product(kept_E, model.inputs_CxH), True)
             sums_E = entries.scores(hidden_BxH, model.outputs_CxH) + model.bias_C[rows]
             predicted, ratings = model.last_activation(sums_E), task.values_E

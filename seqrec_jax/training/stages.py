@@ -71,7 +71,7 @@ def training_stages(
     """They learn the training events, and stop early on the validation events."""
     assert config.train.epochs
     vocabulary, traits, track = learned
-    objective = _objective(model, config, mesh)
+    objective = objective_of(model, config, mesh)
     windows = objective.windows(track.sequences)
     queries = Queries.of(split, Part.VALIDATION, vocabulary, reading_of(config.model))
     queries = _affordable(queries, config, model, int(windows.lengths.sum()))
@@ -83,7 +83,7 @@ def training_stages(
     stages = [
         Stage(
             phase.name,
-            _objective(phase.model, config, mesh),
+            objective_of(phase.model, config, mesh),
             Constants(objective.sampler(vocabulary.counts, track.sequences), traits),
             vocabulary,
             functools.partial(objective.batches, track, windows),
@@ -98,7 +98,7 @@ def training_stages(
     return stages
 
 
-def _objective(model: NextItemModel, config: Config, mesh: Mesh) -> NextItemObjective:
+def objective_of(model: NextItemModel, config: Config, mesh: Mesh) -> NextItemObjective:
     return (NextItemObjective if model.causal else ClozeObjective)(model, config, mesh)
 
 
@@ -158,7 +158,7 @@ def refit_stage(
     best_epoch: int,
 ) -> Stage:
     """Learns the new events, among a sample of older ones so that none is forgotten."""
-    (vocabulary, traits, track), objective = learned, _objective(model, config, mesh)
+    (vocabulary, traits, track), objective = learned, objective_of(model, config, mesh)
     sequences, is_new = track.sequences, track.from_first(is_new)
     new = objective.windows(sequences, is_new)
     older = objective.windows(sequences.keep(~is_new))

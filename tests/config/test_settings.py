@@ -62,7 +62,7 @@ def test_dotted_nested_and_text_settings_agree():
             "epochs=0 ignores",
         ),
         ({"model": "bert4rec", "model.max_length": 1}, "at least 2"),
-        ({"model": "bert4rec", "train.stride": 99}, "no less than --train.stride"),
+        ({"model": "bert4rec", "train.stride": 99}, "would skip items"),
         (
             {"model": "core-ave", "model.encoding": "mixture"},
             "needs an encoder's state",

@@ -206,3 +206,20 @@ def test_items_that_occur_together_share_rows_and_others_hardly_do():
     shared, together = (codes[:, None] == codes).mean(-1), groups[:, None] == groups
     assert shared[together].mean() > 0.4 and shared[~together].mean() < 0.02
     assert len(np.unique(codes, axis=0)) > 180
+
+
+def test_attributes_are_categories_or_else_words(monkeypatch):
+    titles = {"a": ["red wool hat"], "b": ["red silk tie"], "c": ["old oak box"]}
+    kinds = {"a": ["x|y"], "b": ["y"], "c": ["z|y|x"]}
+
+    def attributes(**columns):
+        found, uses = item_features(
+            Catalogue(columns), list("abc"), 3, 0, as_attributes=True
+        )
+        return found.term_weights.sum(1).tolist(), uses
+
+    both = attributes(title=titles, kind=kinds)
+    assert both == ([2, 1, 3], {"title": "unused", "kind": "categories"})
+    assert attributes(title=titles) == ([3, 3, 3], {"title": "text"})
+    monkeypatch.setattr("seqrec_jax.data.traits.MOST_ATTRIBUTES", 2)
+    assert attributes(kind=kinds)[0] == [2, 1, 2]

@@ -1,10 +1,13 @@
+import bz2
+
 import numpy as np
 import pytest
 
 from seqrec_jax.config import settings
+from seqrec_jax.data import benchmark_formats as formats
 from seqrec_jax.data.ratings import RatingMatrix
 from seqrec_jax.data.sources import load_dataset
-from seqrec_jax.data.splits import Part
+from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.errors import UsageError
 from tests.logs import RATED_HEADER, tastes, write_rows
 
@@ -102,7 +105,30 @@ def test_a_changed_rating_is_other_data(tmp_path):
     assert load_text(tmp_path, CLEAN.replace("4.5", "4")).fingerprint != before
 
 
-@pytest.mark.parametrize("source", ["shop", "beauty"])
-def test_a_source_without_ratings_says_so(source):
+def test_a_benchmark_without_ratings_says_so():
     with pytest.raises(UsageError, match="has no ratings"):
-        load(source)
+        load("beauty")
+
+
+def test_the_shop_has_ratings():
+    assert set(load("shop").split.events.ratings) == {1, 2, 3, 4, 5}
+
+
+def test_the_movielens_formats():
+    columns = [[13, 2, 7, 8], [13, 2, 5, 5], [13, 2, 4, 1]]
+    frame = bz2.compress(bytes(50) + np.array(columns, ">i4").tobytes() + b"names")
+    lines = b"7\t5\t4\t99\n8\t5\t1\t98\n"
+    for events in (
+        formats.r_ratings(frame).train,
+        formats.rated_lines(lines, lines).test,
+    ):
+        assert ratings_of(Split.of(events, np.zeros(2))) == [
+            ("7", "5", 4),
+            ("8", "5", 1),
+        ]
+    assert formats.timed_lines(lines).train.sequence_ids == ["8", "7"]
+    movies = formats.flagged_movies(b"5|Caf\xe9 (1995)|01-Jan-1995||url|0|1|1\n")
+    assert movies.columns == {
+        "title": {"5": ["Café (1995)"]},
+        "genres": {"5": ["#1", "#2"]},
+    }

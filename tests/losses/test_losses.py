@@ -279,3 +279,22 @@ def test_in_batch_negatives_are_real_targets_and_count_in_log_q():
     targets = jnp.arange(8).reshape(4, 2)
     assert sampler(hashed_key(0), targets, targets != 4)[:4].tolist() == [0, 2, -1, 6]
     close(np.exp(sampler.log_q_V), [1 + 1, 1 + 3])
+
+
+@pytest.mark.parametrize("weighted", [[], [4], [0, 2, 3, 7, 8, 10]])
+def test_skipping_unweighted_queries_changes_nothing(weighted):
+    rng, targets = np.random.default_rng(0), jnp.arange(11) % 7
+    arrays = [rng.normal(size=shape).astype("f4") for shape in [(11, 3), (7, 3)]]
+    weights = jnp.where(np.isin(np.arange(11), weighted), jnp.arange(1.0, 12), 0)
+
+    def loss(skip, queries, table):
+        own, every = (
+            Candidates(targets, table[targets]),
+            Candidates(jnp.arange(7), table),
+        )
+        options = {"block": 4, "skip_unweighted": skip}
+        return blocked_loss(softmax_loss, queries, own, every, weights, **options)
+
+    run = jax.jit(jax.value_and_grad(loss, (1, 2)), static_argnums=0)
+    found, wanted = run(True, *arrays), run(False, *arrays)
+    jax.tree.map(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), found, wanted)

@@ -8,7 +8,7 @@ from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.timelines import Track
 from seqrec_jax.models.bert4rec import bert4rec
 from seqrec_jax.parallel.random import hashed_key
-from seqrec_jax.training.cloze import ClozeObjective, hide, mask_counts
+from seqrec_jax.training.cloze import hide, mask_counts
 from tests.models.test_encoders import random_weights, row
 from tests.training.test_step import NO_TRAITS, setup
 
@@ -22,8 +22,7 @@ def hiding(batch, *columns):
 def cloze(lists, **options):
     """The objective, and the first batch of an epoch."""
     options |= {"loss": "softmax", "model.max_length": 12, "train.batch_size": 50}
-    usual, *_ = setup("bert4rec", 20, **options)
-    objective = ClozeObjective(usual.model, usual.config, usual.mesh)
+    objective, *_ = setup("bert4rec", 20, **options)
     sequences = Sequences.from_lists(lists)
     windows, rng = objective.windows(sequences), np.random.default_rng(0)
     batches = objective.batches(Track.apart(sequences), windows, rng)

@@ -9,7 +9,6 @@ import pytest
 from seqrec_jax.config import settings
 from seqrec_jax.config.resolve import check
 from seqrec_jax.config.schema import FLAGS
-from seqrec_jax.data.packing import Batch
 from seqrec_jax.errors import UsageError
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.training.schedules import phases
@@ -32,7 +31,7 @@ CHOICES = {
 
 def accepted_settings(model, rng):
     given = {"loss": rng.choice(FLAGS["loss"].choices)}
-    for name in rng.permutation(list(CHOICES))[:12].tolist():
+    for name in rng.permutation(list(CHOICES))[:20].tolist():
         more = given | {name: rng.choice(CHOICES[name])}
         try:
             check(settings.build(more | {"model": model}))
@@ -42,8 +41,19 @@ def accepted_settings(model, rng):
     return given
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("model", ["sasrec", "gru4rec", "parallel-rnn", "hrnn-all"])
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "model",
+    [
+        "sasrec",
+        "sasrec-f",
+        "bert4rec",
+        "core-ave",
+        "gru4rec",
+        "parallel-rnn",
+        "hrnn-all",
+    ],
+)
 def test_a_step_keeps_the_shapes_of_its_state(model, seed):
     given = accepted_settings(model, np.random.default_rng([seed, len(model)]))
     traits = random_traits(40, codes=32)
@@ -52,7 +62,7 @@ def test_a_step_keeps_the_shapes_of_its_state(model, seed):
     updates = phases(objective.model, objective.config.train.schedule)[-1].cycle[-1]
     step, batch = (
         functools.partial(train_step, objective, updates),
-        Batch(*(x[0] for x in batches)),
+        jax.tree.map(lambda x: x[0], batches),
     )
     after, loss = jax.eval_shape(step, state, batch, constants, hashed_key(0))
     assert jax.tree.map(np.shape, after) == jax.tree.map(np.shape, state)

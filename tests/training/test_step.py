@@ -9,7 +9,7 @@ from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.resolve import resolve
 from seqrec_jax.config.schema import TrainConfig
 from seqrec_jax.data.bloom import bloom_codes
-from seqrec_jax.data.packing import Batch, training_windows
+from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.timelines import Track
 from seqrec_jax.data.traits import NO_TRAITS, Traits
@@ -17,10 +17,11 @@ from seqrec_jax.models.build import build_model
 from seqrec_jax.models.next_item import subnet_of
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.parallel.random import hashed_key
-from seqrec_jax.training.next_item import Ids, NextItemObjective, loss_function
+from seqrec_jax.training.next_item import Ids, loss_function
 from seqrec_jax.training.optimizers import adagrad, make_optimizer, paces
 from seqrec_jax.training.schedules import ALL_AT_ONCE, phases
 from seqrec_jax.training.sparse import Rows
+from seqrec_jax.training.stages import objective_of
 from seqrec_jax.training.step import Constants, Stepper, train_step
 from tests.logs import quick_settings
 
@@ -33,10 +34,10 @@ def setup(model, items, traits=NO_TRAITS, **options):
     )
     config = settings.build(quick_settings(model) | usual | options)
     config = resolve(config, Statistics(items, 6, 3, 3, 0.0), {})
-    objective = NextItemObjective(
+    objective = objective_of(
         build_model(config.model, items, traits), config, make_mesh(config.mesh)
     )
-    windows = training_windows(SEQUENCES, 8)
+    windows = objective.windows(SEQUENCES)
     batches = objective.batches(
         Track.apart(SEQUENCES), windows, np.random.default_rng(0)
     )

@@ -96,9 +96,10 @@ def bert4rec(data: Statistics, given: Settings) -> Settings:
 
 
 def s3rec(data: Statistics, given: Settings) -> Settings:
-    chosen = _transformer(data, given) | graft(given) | {"model.max_terms": 0}
+    own = graft(given) | {"model.max_terms": 0}
     if given.get("pretrain.epochs") == 0:
-        return chosen | {"pretrain.epochs": 0}
+        return _transformer(data, given) | own | {"pretrain.epochs": 0}
+    chosen = _transformer(data, given, spare=1) | own
     return chosen | {
         "pretrain.epochs": min(max(_PRETRAINED // max(data.targets, 1), 5), 60),
         "pretrain.batch_size": given.get(

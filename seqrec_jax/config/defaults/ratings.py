@@ -28,7 +28,7 @@ def _autoencoder(rows: int, given: Settings) -> Settings:
 
 
 def _l2(data: Statistics, usual: float) -> float:
-    """A penalty that suits MovieLens would flatten a model of a few thousand ratings."""
+    """A penalty that suits MovieLens would flatten a model of far fewer ratings."""
     return round(usual * min(data.targets / 80_000, 1), 1)
 
 
