@@ -121,9 +121,9 @@ class Recommender:
         refuse_unread(settings.replace(config, {"model": self.config.model.name}))
         rated = reads_ratings(self.config.model)
         read = read_source(config.data, table, "optional" if rated else "ignored")
-        events = (
-            merged(read.train, read.test)[0] if rated and read.test else read.whole()
-        )
+        events = read.whole()
+        if rated and read.test:  # A benchmark's two files hold the same users.
+            events, _ = merged(read.train, read.test)
         sequence_ids = np.array(events.sequence_ids, object)
         owners = np.arange(len(sequence_ids))
         usual_gap = None if events.times is None else self.config.data.session_gap

@@ -66,15 +66,14 @@ FINDINGS = [
         {
             "CORE-trm": _TMALL,
             "CORE-ave": "core-ave-core-tmall",
-            "SASRec": "sasrec-core-tmall",
             "GRU4Rec": _GRU_TMALL,
             "CORE-trm on RSC15": _small("core-trm"),
             "SASRec there": _small("sasrec"),
             "GRU4Rec there": _small("gru4rec defaults"),
         },
-        lambda trm, ave, sasrec, gru, small, *small_others: {
-            "CORE-trm on Tmall": _wins(trm, sasrec, gru),
-            "CORE-ave on Tmall": _wins(ave, sasrec, gru),
+        lambda trm, ave, gru, small, *small_others: {
+            "CORE-trm on Tmall": _wins(trm, gru),
+            "CORE-ave on Tmall": _wins(ave, gru),
             "CORE-trm on RSC15": _wins(small, *small_others),
         },
         beside=_MRR,

@@ -42,6 +42,11 @@ def _rank_block(
     )(arrays, queries, mask)
 
 
+def _most_popular(items_QxN: np.ndarray, k: int) -> np.ndarray:
+    """Those have the lowest numbers. Unsigned, `NO_ITEM` sorts last."""
+    return np.sort(items_QxN.astype(np.uint32))[:, :k].astype(np.int32)
+
+
 @dataclass(frozen=True)
 class Ranker:
     """Memory is set by a block of histories, however many there are."""
@@ -80,10 +85,7 @@ class Ranker:
             among, best = None, popular
             if among_QxN is not None:
                 among = among_QxN[chunk][~cold]
-                # Unsigned, `NO_ITEM` sorts last.
-                best = np.sort(among_QxN[chunk][cold].astype(np.uint32)).view(np.int32)[
-                    :, :k
-                ]
+                best = _most_popular(among_QxN[chunk][cold], k)
             items[cold, : best.shape[-1]] = best
             counts = self.vocabulary.counts[np.maximum(best, 0)]
             scores[cold, : best.shape[-1]] = np.where(best < 0, -np.inf, counts)

@@ -48,6 +48,28 @@ def hide(cloze: ClozeBatch, key: jax.Array) -> Batch:
     return batch._replace(targets=batch.items, weights=(late_BxT < 0).astype(float))
 
 
+def _jittered(
+    windows: Windows,
+    sequences: Sequences,
+    length: int,
+    stride: int,
+    rng: np.random.Generator,
+) -> tuple[Windows, np.ndarray]:
+    """Moves the cuts in long histories at random; and says which windows end at one.
+
+    Ranking asks only for the item after a history. Hiding the item at each cut
+    rehearses that for free, on other items in each epoch.
+    """
+    owners = np.searchsorted(sequences.offsets, windows.starts, side="right") - 1
+    first, last = sequences.offsets[owners], sequences.offsets[owners + 1]
+    ends = windows.starts + windows.lengths
+    inner = ends < last
+    moves = rng.integers(stride, size=len(ends)) - stride // 2
+    ends = np.clip(ends + inner * moves, first + 2, last)
+    lengths = np.minimum(ends - first, length)
+    return Windows(ends - lengths, lengths, lengths), inner
+
+
 @dataclass(frozen=True)
 class ClozeObjective(NextItemObjective):
     def windows(self, sequences: Sequences, where: np.ndarray | None = None) -> Windows:
@@ -58,11 +80,16 @@ class ClozeObjective(NextItemObjective):
     def batches(self, track: Track, windows: Windows, rng: np.random.Generator) -> Any:
         train, size = self.config.train, len(windows.starts)
         assert train.mask_share is not None and train.last_item_share is not None
+        assert train.stride
+        windows, inner = _jittered(
+            windows, track.sequences, self.shape[1], train.stride, rng
+        )
         again = rng.choice(size, round(train.last_item_share * size), replace=False)
         order = np.append(np.arange(size), again)
         last_only = np.arange(len(order)) >= size
         turns = rng.permutation(len(order)) if train.shuffle else order.argsort()
-        windows, last_only = windows.take(order[turns]), last_only[turns]
+        order, last_only = order[turns], last_only[turns]
+        windows, ends_hidden = windows.take(order), last_only | inner[order]
         counts = mask_counts(windows.lengths, train.mask_share, train.max_masks or 0)
         batches, slots = packing.packed_batches(
             track.sequences.items,
@@ -71,7 +98,7 @@ class ClozeObjective(NextItemObjective):
             rng if train.shuffle else None,
         )
         pinned = np.zeros(batches.items.shape, bool)
-        pinned.flat[(slots + windows.lengths - 1)[last_only]] = True
+        pinned.flat[(slots + windows.lengths - 1)[ends_hidden]] = True
         return ClozeBatch(batches, pinned)
 
     def task(self, batch: ClozeBatch, sampler: Sampler, key: jax.Array) -> Batch:

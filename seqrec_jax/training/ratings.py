@@ -39,7 +39,9 @@ class Task(NamedTuple):
     """A batch's entries; a value of 0 is padding.
 
     Attributes:
+      slots_E: Each one's row within the batch.
       real_B: False for a row of padding.
+      key: For dropout; each update passes on another.
       outputs_BxC: The last update's output, which re-feeding takes as its ratings.
     """
 

@@ -52,6 +52,18 @@ def test_last_item_examples_hide_only_the_last_item():
     assert hidden[hidden.sum(1) == 1, -1].all()
 
 
+def test_a_long_history_is_cut_anywhere_and_hides_the_item_at_each_cut():
+    options = {"train.mask_share": 0.1, "train.last_item_share": 0}
+    _, batch = cloze([range(20)] * 25, **options)
+    task = jax.tree.map(np.asarray, hide(batch, hashed_key(0)))
+    ends = (task.positions > 0) & (np.roll(task.positions, -1, axis=1) == 0)
+    cuts = ends & (task.items < 19)
+    assert (ends.sum(), cuts.sum()) == (50, 25)
+    assert task.weights[cuts].all() and not task.weights[ends].all()
+    assert len(set(task.items[cuts])) > 6
+    assert (np.diff(task.items)[task.positions[:, 1:] > 0] == 1).all()
+
+
 def test_windows_slide_back_from_the_end():
     sequences = Sequences.from_lists([range(9), [1], [2, 3]])
     starts, lengths, _ = whole_windows(sequences, 4, 2)

@@ -70,7 +70,9 @@ def core_ave(data: Statistics, given: Settings) -> Settings:
 
 
 def bert4rec(data: Statistics, given: Settings) -> Settings:
-    chosen = _transformer(data, given, spare=1) | graft(given, None)
+    # Shorter windows have more ends, and an end is what ranking asks about.
+    short = data._replace(usual_history=min(data.usual_history, 50))
+    chosen = _transformer(short, given, spare=1) | graft(given, None)
     sparse = data.density < SPARSE
     chosen |= {
         "model.dropout": 0.3 if sparse else 0.1,
@@ -81,7 +83,7 @@ def bert4rec(data: Statistics, given: Settings) -> Settings:
         "model.layer_norm": True,
         "model.residuals": True,
         "train.patience": 6,
-        "train.mask_share": 0.4,
+        "train.mask_share": 0.4 if sparse else 0.25,
         "train.max_masks": 0,
         "train.last_item_share": 0.1,
         "train.stride": chosen["model.max_length"],
