@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from seqrec_jax.cli.flags import parse_flags
+from seqrec_jax.config import settings
+from seqrec_jax.config.resolve import check
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -22,3 +26,11 @@ def test_links_between_pages_lead_somewhere():
         for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
     ]
     assert links and [link for link in links if not link.exists()] == []
+
+
+def test_every_recipe_has_flags_that_its_model_takes(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    recipes = list(Path("configs").rglob("*.cfg"))
+    assert recipes
+    for recipe in recipes:
+        check(settings.build(parse_flags("train", [f"--flagfile={recipe}"])[1]))

@@ -86,7 +86,8 @@ def refuse_unread(config: Config) -> None:
     """Refuses the inputs that only other models read."""
     given, entry = settings.flatten(config), find_model(config.model.name)
     for name, reads in _READ_BY.items():
-        if given.get(name, "none") != "none" and not reads(entry):
+        sessionless = name.startswith("data.session") and given.get(name) == "none"
+        if name in given and not (reads(entry) or sessionless):
             readers = [model for model, each in MODELS.items() if reads(each)]
             cure = f", or use {', '.join(readers)}" if len(readers) < 5 else ""
             raise UsageError(

@@ -54,7 +54,7 @@ class Split:
         histories = histories[histories > 0]
         return Statistics(
             items=int(np.count_nonzero(np.bincount(train.items))),
-            targets=len(histories),
+            targets=len(histories if self.events.ratings is None else train.items),
             longest_history=int(histories.max(initial=1)),
             usual_history=int(np.quantile(histories, 0.95)) if len(histories) else 1,
             repeat_share=int(train.repeats().sum()) / max(len(histories), 1),

@@ -62,7 +62,10 @@ def test_dotted_nested_and_text_settings_agree():
             "epochs=0 ignores",
         ),
         ({"model": "bert4rec", "model.max_length": 1}, "at least 2"),
-        ({"model": "bert4rec", "train.stride": 99}, "would skip items"),
+        (
+            {"model": "bert4rec", "model.max_length": 9, "train.stride": 10},
+            "would skip items",
+        ),
         (
             {"model": "core-ave", "model.encoding": "mixture"},
             "needs an encoder's state",
@@ -113,6 +116,10 @@ def test_a_config_is_checked_when_built():
 def test_a_resolved_config_resolves_to_itself_on_any_data(model):
     config = resolved({"model": model})
     assert resolved(settings.flatten(config), Statistics(50, 900, 4, 3, 0.5)) == config
+
+
+def test_bert4recs_length_makes_room_for_a_given_stride():
+    assert resolved({"model": "bert4rec", "train.stride": 99}).model.max_length == 99
 
 
 def test_asking_for_negatives_picks_a_sampled_loss():

@@ -73,6 +73,9 @@ def bert4rec(data: Statistics, given: Settings) -> Settings:
     # Shorter windows have more ends, and an end is what ranking asks about.
     short = data._replace(usual_history=min(data.usual_history, 50))
     chosen = _transformer(short, given, spare=1) | graft(given, None)
+    if "train.stride" in given and "model.max_length" not in given:
+        length = max(given["train.stride"], chosen["model.max_length"])
+        return bert4rec(data, given | {"model.max_length": length})
     sparse = data.density < SPARSE
     chosen |= {
         "model.dropout": 0.3 if sparse else 0.1,
