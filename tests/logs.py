@@ -68,7 +68,12 @@ def write_catalogue(path):
 
 def quick_settings(model):
     taken = MODELS[model].defaults(Statistics(ITEMS, 1000, 8, 8, 0.0), {})
-    return {"model": model} | {k: v for k, v in _SMALL.items() if k in taken}
+    small = {k: v for k, v in _SMALL.items() if k in taken}
+    if "model.heads" in taken:  # One block compiles in half the time.
+        small["model.layers"] = 1
+    if "train.mask_share" in taken:  # An epoch has a quarter of the targets.
+        small["train.epochs"] *= 4
+    return {"model": model} | small
 
 
 def train(data, model, **options):

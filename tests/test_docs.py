@@ -16,6 +16,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     names = {}
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
     assert names["lists"]["sequence_id"].tolist() == list("111222")
+    assert names["maps"].shape == (2, 2, 2, 2)
     assert names["value"] == pytest.approx(1.61, abs=0.2)  # log(5), before training.
 
 

@@ -166,6 +166,6 @@ def test_attention_maps_look_only_where_the_model_may(recommender, model):
         return
     read, maps = recommender.attention(history)
     assert read == ([*history[-7:], None] if model == "bert4rec" else history[-8:])
-    assert maps.shape == (2, 2, 8, 8)
+    assert maps.shape == (1, 2, 8, 8)
     np.testing.assert_allclose(maps.sum(-1), 1, atol=1e-5)
     assert np.triu(maps, 1).any() == (model == "bert4rec")

@@ -36,7 +36,8 @@ class _Queries(NamedTuple):
 def block_size(candidates: int) -> int:
     """How many queries to score at once on this backend."""
     if jax.default_backend() == "cpu":
-        return min(max(2**22 // candidates, 32), 400)
+        # Products want tall blocks, but scores past 32 MB are far slower.
+        return min(max(7_500_000 // candidates, 32), 400)
     return max(2**27 // candidates, 128)
 
 

@@ -116,12 +116,13 @@ class NextItemModel(nn.Module):
         if self.is_initializing():
             self.candidates(batch.items, traits)
         inputs = self.table(batch.items, traits)
-        own = (self.outputs or self.table).candidates(batch.items, traits)
-        if carry is None:
-            carry = self.initial_carry(len(own), own.shape[-1])
         if self.pooling is None:
+            if carry is None:
+                carry = self.encoder.initial_carry(len(inputs))
             states, carry = self.encoder(inputs, batch, carry, train)
             return self.head.queries(states), carry
+        own = (self.outputs or self.table).candidates(batch.items, traits)
+        carry = carry or self.initial_carry(len(own), own.shape[-1])
         if train:  # One key, so that inputs which are the candidates stay the same.
             key, drop = self.make_rng("dropout"), nn.Dropout(self.pooling.dropout)
             inputs, own = (drop(x, False, key) for x in (inputs, own))

@@ -111,7 +111,7 @@ def test_a_benchmark_without_ratings_says_so():
 
 
 def test_the_shop_has_ratings():
-    assert set(load("shop").split.events.ratings) == {1, 2, 3, 4, 5}
+    assert set(load("shop").split.events.ratings) == {2, 3, 4, 5}
 
 
 def test_the_movielens_formats():

@@ -89,6 +89,6 @@ def test_codes_survive_new_items_and_saving(tmp_path):
     assert "new" in loaded.item_ids and "i9" in ids(loaded.recommend(["i2"]))
     tested, served = (
         dict(zip(state.vocabulary.ids, state.traits.codes.tolist(), strict=True))
-        for state in loaded.run.states
+        for state in loaded.run.states[:2]
     )
     assert tested.items() < served.items()

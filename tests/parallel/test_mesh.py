@@ -28,7 +28,6 @@ from tests.logs import (
                 "loss.negatives": 4,
                 "loss.in_batch": 3,
                 "model.mixture": 0.5,
-                "model.layers": 1,
             },
         ),
         ("deep-autoencoder", {"train.refeeds": 1, "model.input_dropout": 0.2}),

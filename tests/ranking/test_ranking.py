@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.schema import MeshConfig
+from seqrec_jax.config.schema import Config, MeshConfig
 from seqrec_jax.data.sources import load_dataset
 from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import NotANumberError
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking import ranker
-from seqrec_jax.ranking.evaluation import evaluate
+from seqrec_jax.ranking.evaluation import Queries
 from seqrec_jax.ranking.metrics import metrics_of
 from seqrec_jax.ranking.top_k import pack_mask, top_k
 from tests.logs import train, write_log
@@ -63,9 +63,11 @@ def evaluate_fixed(path, make_scores, exclude_seen=False):
     split = load_dataset(settings.build({"data": path})).split
     vocabulary = split.learned(Part.TRAIN)[0]
     scorer, mesh = FixedScorer(make_scores(len(vocabulary))), make_mesh(MeshConfig())
-    return evaluate(
-        ranker.Ranker(scorer, vocabulary, exclude_seen, mesh), split, Part.TEST
+    queries = Queries.of(split, Part.TEST, vocabulary, "separate")
+    ranks = queries.ranks(
+        ranker.Ranker(scorer, vocabulary, exclude_seen, mesh), Config()
     )
+    return queries.report(ranks, split, Part.TEST, exclude_seen)
 
 
 @pytest.mark.parametrize("exclude_seen", [False, True])
