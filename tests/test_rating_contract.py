@@ -121,3 +121,21 @@ def test_a_saved_run_serves_and_evaluates_from_the_command_line(
     assert "held-out ratings" in table
     for name in ("rmse", "baseline_rmse"):
         assert f"{recommender.metrics['test'][name]:.4f}" in table
+
+
+def test_users_who_arrive_after_a_time_split_are_learned_in_full(tmp_path):
+    rows = [(*row, at) for at, row in enumerate(sorted(ROWS))]
+    path = write_rows(tmp_path / "timed.csv", rows, (*RATED_HEADER, "time"))
+    recommender = train(
+        path,
+        "i-autorec",
+        **{"train.epochs": 40, "train.patience": 0, "split.validation_share": 0},
+    )
+    late = {user for user, *_ in rows[-300:]}
+    agree = [
+        (score > 0) == ((int(user[1:]) + int(item[1:])) % 2 == 0)
+        for (user, item), score in predictions(recommender, path).items()
+        if user in late
+    ]
+    assert np.mean(agree) > 0.95
+    assert sum(x["stage"] == "refit-test" for x in recommender.run.log) == 40

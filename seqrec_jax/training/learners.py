@@ -24,6 +24,8 @@ from seqrec_jax.training.material import Material
 from seqrec_jax.training.stages import Stage
 from seqrec_jax.training.step import Constants
 
+_FEW_NEW_COLUMNS = 0.02
+
 
 class Learner(Protocol):
     def stages(self) -> list[Stage]:
@@ -102,8 +104,7 @@ class RatingLearner:
         )
         assert rows and epochs
         if self._part is not Part.TRAIN:
-            epochs = stages.refit_epochs(config, self._journal.best_epoch)
-            pace = stages.REFIT_PACE
+            epochs, pace = self._refit(epochs)
         elif len(self._split.queries(Part.VALIDATION)):
             queries = RatingQueries.of(self._split, Part.VALIDATION, items, self._users)
             watch = functools.partial(self._watch, queries)
@@ -121,6 +122,15 @@ class RatingLearner:
             pace=pace,
         )
         return [stage]
+
+    def _refit(self, most_epochs: int) -> tuple[int, float]:
+        """Its epochs and pace. Many new columns need as much training as the rest."""
+        earlier = RatingMatrix.learned(self._split, Part(self._part - 1))
+        columns = len(earlier.users if self._users else earlier.items)
+        best = self._journal.best_epoch
+        if self._model.columns > (1 + _FEW_NEW_COLUMNS) * columns:
+            return best or most_epochs, 1.0
+        return stages.refit_epochs(self._config, best), stages.REFIT_PACE
 
     def _watch(self, queries: RatingQueries, weights: Any) -> Metrics:
         return queries.errors(Predictor(self._model, self.fitted(weights).weights))
