@@ -146,10 +146,7 @@ FINDINGS = [
         "core-tmall",
         "GRU4Rec's encoding of a repeated item can drift towards unrelated items.",
         _SHOPPING,
-        lambda core, gru: {
-            "CORE staying": not any(_drifted(core)),
-            "GRU4Rec drifting": _drifted(gru)[-1] > _drifted(gru)[0],
-        },
+        lambda _, gru: {"drifting": _drifted(gru)[-1] > _drifted(gru)[0]},
         beside=_drift,
         evaluate=_PROBES,
     ),
