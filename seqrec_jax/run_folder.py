@@ -41,7 +41,7 @@ _ENTRIES = (
 _SAMPLE = "learned_sample.json"
 _FREE_TO_CHANGE = (
     # These say where a run happens, not what it is.
-    *("data", "data.test", "data.items", "mesh.data", "mesh.model"),
+    *("data", "data.test", "data.items", "mesh.data", "mesh.model", "train.precision"),
     # The hash of the events covers these.
     *("data.event_column", "data.date_column"),
 )

@@ -13,7 +13,9 @@ from seqrec_jax.errors import UsageError, suggest
 _MODEL_SPECIFIC = [
     name
     for name, flag in FLAGS.items()
-    if flag.path[0] in ("model", "loss", "train", "pretrain") and flag.default is None
+    if flag.path[0] in ("model", "loss", "train", "pretrain")
+    and flag.default is None
+    and name != "train.precision"  # It follows the device, and is not resolved.
 ]
 # The settings that decide whether another one applies, for messages to name.
 _DECIDED_BY = {
@@ -37,6 +39,7 @@ _DECIDED_BY = {
 _READ_BY: dict[str, Callable[[ModelEntry], object]] = {
     "data.items": lambda entry: entry.catalogue,
     "warm_start": lambda entry: not (entry.encodes or entry.counts),
+    "train.precision": lambda entry: not (entry.encodes or entry.counts),
     "data.rating_column": lambda entry: entry.encodes,
     "data.session_column": lambda entry: not entry.encodes,
     "data.session_gap": lambda entry: not entry.encodes,

@@ -334,6 +334,10 @@ class TrainConfig:
     averaging: float | None = setting(
         "Keep a moving average of the weights over this many epochs; 0 for none.", SIZE
     )
+    precision: Literal["float32", "bfloat16"] | None = setting(
+        "Of a transformer's layers and of the scores, in training: float32 on a CPU, "
+        "and bfloat16 on an accelerator. Weights and losses are always float32."
+    )
     refit: Literal["auto", "none", "validation", "all"] = setting(
         "Which held-out events are learned after early stopping.", default="auto"
     )

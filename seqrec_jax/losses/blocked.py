@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from seqrec_jax.parallel.backend import CPU, backend
 from seqrec_jax.parallel.mesh import DATA_AXIS
 
 Loss = Callable[..., jax.Array]
@@ -35,10 +36,7 @@ class _Queries(NamedTuple):
 
 def block_size(candidates: int) -> int:
     """How many queries to score at once on this backend."""
-    if jax.default_backend() == "cpu":
-        # Products want tall blocks, but scores past 32 MB are far slower.
-        return min(max(7_500_000 // candidates, 32), 400)
-    return max(2**27 // candidates, 128)
+    return int(np.clip(backend().loss_scores // candidates, *backend().loss_rows))
 
 
 def blocked_loss(
@@ -50,6 +48,7 @@ def blocked_loss(
     *,
     block: int | None = None,
     mesh: Mesh | None = None,
+    dtype: Any = jnp.float32,
     skip_unweighted: bool = False,
 ) -> jax.Array:
     """The weighted sum of `loss` over the queries. Differentiable in reverse mode.
@@ -64,6 +63,7 @@ def blocked_loss(
       weights_Q: Constant weights; 0 for padding.
       block: The most queries scored at once.
       mesh: Splits the queries over its data axis.
+      dtype: Of the products with shared negatives. The loss gets float32 scores.
       skip_unweighted: Score only the queries that have a weight. It pays if many lack
         one.
     """
@@ -74,9 +74,9 @@ def blocked_loss(
     if negatives.ids.ndim == 2:
         return _with_own_negatives(loss, queries, negatives)
     block = block or block_size(len(negatives.ids))
-    if skip_unweighted and jax.default_backend() == "cpu":
+    if skip_unweighted and backend() is CPU:
         block = min(block, 128)  # The last block in use is partly wasted.
-    kernel = functools.partial(_kernel, loss, block, skip_unweighted)
+    kernel = functools.partial(_kernel, loss, block, dtype, skip_unweighted)
     if mesh is not None and mesh.shape[DATA_AXIS] > 1:
         kernel = _across_devices(kernel, mesh)
 
@@ -112,6 +112,7 @@ def _with_own_negatives(
 def _kernel(
     loss: Loss,
     block: int,
+    dtype: Any,
     skip_unweighted: bool,
     queries: _Queries,
     negatives: Candidates,
@@ -121,6 +122,8 @@ def _kernel(
     blocks = -(-size // block)
     block = -(-size // blocks)
     ids_N, vectors_NxD, bias_N = negatives
+    vectors_NxD = vectors_NxD.astype(dtype)
+    product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
 
     def in_blocks(array: jax.Array) -> jax.Array:
         padding = [(0, blocks * block - size)] + [(0, 0)] * (array.ndim - 1)
@@ -128,7 +131,8 @@ def _kernel(
 
     def one_block(sums: Any, each: _Queries) -> tuple[Any, Any]:
         where_QxN = _counting(ids_N, each.targets)
-        scores_QxN = jnp.einsum("qd,nd->qn", each.vectors, vectors_NxD)
+        own_QxD = each.vectors.astype(dtype)
+        scores_QxN = jnp.einsum("qd,nd->qn", own_QxD, vectors_NxD).astype(jnp.float32)
         if bias_N is not None:
             scores_QxN += bias_N
         losses_Q, pull_back = jax.vjp(
@@ -137,10 +141,10 @@ def _kernel(
         d_positives_Q, d_scores_QxN = pull_back(each.weights)
         found = (
             (losses_Q * each.weights).sum(),
-            each.vectors.T @ d_scores_QxN,
+            product(own_QxD.T, d_scores_QxN.astype(dtype)),
             None if bias_N is None else d_scores_QxN.sum(0),
         )
-        own = d_scores_QxN @ vectors_NxD, d_positives_Q
+        own = product(d_scores_QxN.astype(dtype), vectors_NxD), d_positives_Q
         return jax.tree.map(jnp.add, sums, found), own
 
     # Made from a query's array, the zeros are per-device values inside `shard_map`.

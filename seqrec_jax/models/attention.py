@@ -27,9 +27,9 @@ from seqrec_jax.models.transformer import (
     Attention,
     AttentionEncoder,
     Dense,
-    LayerNorm,
     causal_mask,
     identity,
+    layer_norm,
 )
 
 
@@ -43,14 +43,15 @@ class OriginalEncoder(AttentionEncoder):
         dim, visible_BxTxT = vectors_BxTxD.shape[-1], causal_mask(batch.positions)
         drop = nn.Dropout(self.dropout, deterministic=not train)
         x = dim**0.5 * vectors_BxTxD + self._position_vectors(batch, dim)
+        x = x.astype(vectors_BxTxD.dtype)
         x = nn.Dropout(self.input_dropout, deterministic=not train)(x)
         for _ in range(self.layers):
-            q = LayerNorm()(x)
+            q = layer_norm(x)
             attend = Attention(self.heads, self.attention_dropout, project=False)
-            y = LayerNorm()(q + attend(x, visible_BxTxT, train, q))
+            y = layer_norm(q + attend(x, visible_BxTxT, train, q))
             inner = drop(nn.relu(Dense(self.inner_dim)(y)))
             x = y + drop(Dense(dim)(inner))
-        return LayerNorm()(x), carry
+        return layer_norm(x), carry
 
 
 class AttributedTable(Table):

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from seqrec_jax.models.next_item import DotHead, NextItemModel
 from seqrec_jax.models.tables import ItemTable
-from seqrec_jax.models.transformer import AttentionEncoder, LayerNorm, identity
+from seqrec_jax.models.transformer import AttentionEncoder, identity, layer_norm
 
 
 class ClozeHead(DotHead):
@@ -24,7 +24,7 @@ class ClozeHead(DotHead):
     @nn.compact
     def queries(self, states_BxTxD: jax.Array) -> jax.Array:
         dense = nn.Dense(states_BxTxD.shape[-1], kernel_init=identity, name="dense")
-        return LayerNorm(name="norm")(nn.gelu(dense(states_BxTxD)))
+        return layer_norm(nn.gelu(dense(states_BxTxD)), "norm")
 
 
 def waves(key: jax.Array, shape: tuple[int, int], dtype: Any) -> jax.Array:

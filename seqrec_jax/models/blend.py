@@ -55,7 +55,8 @@ class NarrowedEncoder(Encoder):
         self, vectors_BxTxD: jax.Array, batch: Batch, carry: Any, train: bool
     ) -> tuple[jax.Array, Any]:
         if vectors_BxTxD.shape[-1] != self.dim:
-            vectors_BxTxD = nn.Dense(self.dim, False, name="narrow")(vectors_BxTxD)
+            narrow = nn.Dense(self.dim, False, vectors_BxTxD.dtype, name="narrow")
+            vectors_BxTxD = narrow(vectors_BxTxD)
         return self.inner(vectors_BxTxD, batch, carry, train)
 
 

@@ -85,13 +85,17 @@ class DotHead(nn.Module):
 
 
 class NextItemModel(nn.Module):
-    """The three parts together. Without `outputs`, candidates share the input table."""
+    """The three parts together. Without `outputs`, candidates share the input table.
+
+    The encoder gets its inputs as `dtype`. Weights and queries are always float32.
+    """
 
     table: Table
     encoder: Encoder
     head: DotHead
     outputs: Table | None = None
     pooling: Pooling | None = None
+    dtype: Any = jnp.float32
 
     @property
     def causal(self) -> bool:
@@ -119,16 +123,20 @@ class NextItemModel(nn.Module):
         if self.pooling is None:
             if carry is None:
                 carry = self.encoder.initial_carry(len(inputs))
-            states, carry = self.encoder(inputs, batch, carry, train)
+            states, carry = self._encoded(inputs, batch, carry, train)
             return self.head.queries(states), carry
         own = (self.outputs or self.table).candidates(batch.items, traits)
         carry = carry or self.initial_carry(len(own), own.shape[-1])
         if train:  # One key, so that inputs which are the candidates stay the same.
             key, drop = self.make_rng("dropout"), nn.Dropout(self.pooling.dropout)
             inputs, own = (drop(x, False, key) for x in (inputs, own))
-        states, encoded = self.encoder(inputs, batch, carry[0], train)
+        states, encoded = self._encoded(inputs, batch, carry[0], train)
         states, pooled = self.pooling(own, states, batch, carry[1])
         return self.head.queries(states), (encoded, pooled)
+
+    def _encoded(self, inputs: jax.Array, *others: Any) -> tuple[jax.Array, Any]:
+        states, carry = self.encoder(inputs.astype(self.dtype), *others)
+        return states.astype(jnp.float32), carry
 
     def candidates(
         self,

@@ -44,6 +44,7 @@ class Pretrainer(nn.Module):
     attributes: int
     dim: int
     affine: bool = True
+    dtype: Any = jnp.float32
 
     @classmethod
     def of(
@@ -66,7 +67,8 @@ class Pretrainer(nn.Module):
         batch = jax.tree.map(
             lambda *each: jnp.stack(each, 1).reshape(-1, each[0].shape[-1]), *given
         )
-        states, _ = self.encoder(self.table(batch.items), batch, (), train)
+        inputs = self.table(batch.items).astype(self.dtype)
+        states = self.encoder(inputs, batch, (), train)[0].astype(jnp.float32)
         if self.is_initializing():
             for dense in (self.aap, self.mip, self.map, self.sp):
                 dense(states)

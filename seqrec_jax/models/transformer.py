@@ -14,9 +14,21 @@ from seqrec_jax.data.packing import Batch
 from seqrec_jax.models.next_item import Encoder
 from seqrec_jax.models.tables import SMALL_NORMAL, Initializer
 
-Dense = functools.partial(nn.Dense, kernel_init=SMALL_NORMAL)
-LayerNorm = functools.partial(nn.LayerNorm, epsilon=1e-12)
 _BUCKETS = 32
+
+
+def _like_inputs(x: jax.Array, *weights: Any, dtype: Any = None) -> list[Any]:
+    return [x, *(None if each is None else each.astype(x.dtype) for each in weights)]
+
+
+# These compute in the type of their inputs, such as bfloat16, whatever their weights'.
+Dense = functools.partial(
+    nn.Dense, kernel_init=SMALL_NORMAL, promote_dtype=_like_inputs
+)
+
+
+def layer_norm(x: jax.Array, name: str | None = None) -> jax.Array:
+    return nn.LayerNorm(epsilon=1e-12, dtype=x.dtype, name=name)(x)
 
 
 def identity(key: jax.Array, shape: Sequence[int], dtype: Any = float) -> jax.Array:
@@ -51,6 +63,20 @@ class DistanceBias(nn.Module):
         return 4 * logits_AxN[:, buckets_TxT.astype(np.int32)]
 
 
+def _fused(qkv_BxTx3xAxF: jax.Array, visible_BxTxT: jax.Array) -> jax.Array | None:
+    """Attention by cuDNN, which stores no weights; None where that cannot be had."""
+    if jax.default_backend() != "gpu" or qkv_BxTx3xAxF.dtype != jnp.bfloat16:
+        return None
+    try:
+        return jax.nn.dot_product_attention(
+            *jnp.unstack(qkv_BxTx3xAxF, axis=2),
+            mask=visible_BxTxT[:, None],
+            implementation="cudnn",
+        )
+    except (NotImplementedError, RuntimeError):  # It takes only some cards and shapes.
+        return None
+
+
 class Attention(nn.Module):
     """Self-attention. A is the number of heads, and F their width.
 
@@ -79,8 +105,21 @@ class Attention(nn.Module):
             q, kv = Dense(dim, name="q"), Dense(2 * dim, name="kv")
             qkv = jnp.concatenate([q(askers_BxTxD), kv(x_BxTxD)], axis=-1)
         qkv = qkv.reshape(rows, length, 3, self.heads, -1)
-        q_BxAxTxF, k_BxAxTxF, v_BxAxTxF = qkv.transpose(2, 0, 3, 1, 4)
-        q_BxAxTxF *= (dim // self.heads) ** -0.5
+        # cuDNN's dropout would depend on the mesh.
+        plain = self.distances or (train and self.dropout)
+        mixed_BxTxAxF = None if plain else _fused(qkv, visible_BxTxT)
+        if mixed_BxTxAxF is None:
+            mixed_BxTxAxF = self._in_pieces(qkv, visible_BxTxT, train)
+        mixed_BxTxD = mixed_BxTxAxF.reshape(x_BxTxD.shape)
+        return Dense(dim, name="out")(mixed_BxTxD) if self.project else mixed_BxTxD
+
+    @nn.nowrap
+    def _in_pieces(
+        self, qkv_BxTx3xAxF: jax.Array, visible_BxTxT: jax.Array, train: bool
+    ) -> jax.Array:
+        q_BxAxTxF, k_BxAxTxF, v_BxAxTxF = qkv_BxTx3xAxF.transpose(2, 0, 3, 1, 4)
+        length, width = q_BxAxTxF.shape[2:]
+        q_BxAxTxF *= width**-0.5
         drop = nn.Dropout(self.dropout, deterministic=not train)
         near_AxTxT = (
             DistanceBias(self.heads, name="near")(length) if self.distances else None
@@ -88,6 +127,7 @@ class Attention(nn.Module):
 
         def logits_of(start: int, end: int) -> jax.Array:
             logits = q_BxAxTxF[:, :, start:end] @ k_BxAxTxF[:, :, :end].mT
+            logits = logits.astype(jnp.float32)
             if near_AxTxT is not None:
                 logits += near_AxTxT[:, start:end, :end]
             return jnp.where(visible_BxTxT[:, None, start:end, :end], logits, -1e30)
@@ -97,9 +137,8 @@ class Attention(nn.Module):
             top = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
             weights = jnp.exp(logits - top)
             # Dividing after the product with the values takes F divisions, not T.
-            return (
-                drop(weights) @ v_BxAxTxF[:, :, :end] / weights.sum(-1, keepdims=True)
-            )
+            mixed = drop(weights).astype(v_BxAxTxF.dtype) @ v_BxAxTxF[:, :, :end]
+            return (mixed / weights.sum(-1, keepdims=True)).astype(mixed.dtype)
 
         if self.is_mutable_collection("intermediates"):
             self.sow("intermediates", "maps", nn.softmax(logits_of(0, length)))
@@ -109,8 +148,7 @@ class Attention(nn.Module):
         mixed_BxAxTxF = jnp.concatenate(
             [attend(*piece) for piece in itertools.pairwise(cuts)], axis=2
         )
-        mixed_BxTxD = mixed_BxAxTxF.swapaxes(1, 2).reshape(x_BxTxD.shape)
-        return Dense(dim, name="out")(mixed_BxTxD) if self.project else mixed_BxTxD
+        return mixed_BxAxTxF.swapaxes(1, 2)
 
 
 class Block(nn.Module):
@@ -134,7 +172,7 @@ class Block(nn.Module):
 
         def joined(x: jax.Array, change: jax.Array, norm: str) -> jax.Array:
             x = x + drop(change) if self.residuals else drop(change)
-            return LayerNorm(name=norm)(x) if self.layer_norm else x
+            return layer_norm(x, norm) if self.layer_norm else x
 
         attend = Attention(
             self.heads,
@@ -186,7 +224,8 @@ class AttentionEncoder(Encoder):
         if self.positions:
             x_BxTxD += self._position_vectors(batch, x_BxTxD.shape[-1])
         if self.layer_norm:
-            x_BxTxD = LayerNorm(name="norm")(x_BxTxD)
+            x_BxTxD = layer_norm(x_BxTxD, "norm")
+        x_BxTxD = x_BxTxD.astype(vectors_BxTxD.dtype)
         x_BxTxD = nn.Dropout(self.input_dropout, deterministic=not train)(x_BxTxD)
         visible_BxTxT = (causal_mask if self.causal else same_sequence)(batch.positions)
         for layer in range(self.layers):

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax.experimental.sparse import BCSR
 
+from seqrec_jax.parallel.backend import backend
+
 
 @struct.dataclass
 class Entries:
@@ -27,13 +29,13 @@ class Entries:
 
     def product(self, values_E: jax.Array, table_CxH: jax.Array) -> jax.Array:
         """`spread(values) @ table`, for constant values."""
-        if jax.default_backend() == "cpu":
+        if backend().sparse_products:
             return _product(self, values_E, table_CxH)
         return self.spread(values_E) @ table_CxH
 
     def scores(self, states_BxH: jax.Array, table_CxH: jax.Array) -> jax.Array:
         """The entries of `states @ table.T`."""
-        sparse = jax.default_backend() == "cpu"
+        sparse = backend().sparse_products
         return (_scores if sparse else _scores.fun)(self, states_BxH, table_CxH)
 
     def _times(self, values_E: jax.Array, dense: jax.Array) -> jax.Array:

@@ -20,6 +20,7 @@ from seqrec_jax.data.traits import Traits
 from seqrec_jax.losses import Candidates, NegativeSampler, PositionSampler
 from seqrec_jax.losses.blocked import Loss
 from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.parallel.backend import backend
 from seqrec_jax.training.objective import Objective, Outcome
 
 Sampler = NegativeSampler | PositionSampler | None
@@ -46,6 +47,10 @@ class PackedObjective(Objective):
         length = self.config.train.window or self.config.model.max_length
         assert length
         return self.rows, length
+
+    @property
+    def dtype(self) -> str:
+        return self.config.train.precision or backend().precision
 
     def batches(
         self, track: Track, windows: Windows, rng: np.random.Generator
@@ -125,7 +130,7 @@ class NextItemObjective(PackedObjective):
         sampler: Sampler,
         key: jax.Array,
     ) -> tuple[jax.Array, Outcome]:
-        queries_BxTxD, carry = self.model.apply(
+        queries_BxTxD, carry = self.model.clone(dtype=self.dtype).apply(
             weights,
             batch._replace(items=rows.inputs),
             carry,
@@ -153,6 +158,7 @@ class NextItemObjective(PackedObjective):
             others,
             batch.weights.ravel() / jnp.maximum(batch.weights.sum(), 1),
             mesh=self.mesh,
+            dtype=self.dtype,
             skip_unweighted=not self.model.causal,
         )
         return total, Outcome(carry, batch)

@@ -115,7 +115,7 @@ class PretrainingObjective(PackedObjective):
     ) -> tuple[jax.Array, Outcome]:
         """The weighted sum over the batch, divided by its number of items."""
         given = self.config.pretrain
-        model = self.model.bind(weights, rngs={"dropout": key})
+        model = self.model.clone(dtype=self.dtype).bind(weights, rngs={"dropout": key})
 
         def view(hidden: jax.Array, items: jax.Array = rows.items) -> Batch:
             return task.batch._replace(items=items, weights=hidden.astype(float))
@@ -167,6 +167,7 @@ class PretrainingObjective(PackedObjective):
             Candidates(jnp.arange(len(table_AxD)), table_AxD),
             weights_Q,
             mesh=self.mesh,
+            dtype=self.dtype,
         )
         if given.form == "code":
             return every
