@@ -14,13 +14,14 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "duckdb>=1.3.2",
+        "filelock>=3",  # JAX needs it to bound its compilation cache.
         "flatbuffers>=24",
         "flax>=0.12.7",
         "importlib-resources>=6",  # TFDS needs it, and does not install it.
         "jax>=0.10",
         "numpy>=2.0",
         "optax>=0.2.6",
-        "orbax-checkpoint>=0.12.4",
+        "orbax-checkpoint>=0.12.13",
         "rich>=13",
         "scipy>=1.14",
         "tensorflow-datasets>=4.9.10",  # It asks no cloud bucket by default.

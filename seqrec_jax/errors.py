@@ -1,6 +1,7 @@
 """The errors that are explained in one line, without a traceback."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 
@@ -10,6 +11,15 @@ class UsageError(ValueError):
 
 class NotANumberError(FloatingPointError):
     """A loss or a score is NaN, so no result can be trusted."""
+
+
+EXPLAINED = UsageError, NotANumberError, OSError, UnicodeError
+
+
+def explain(error: BaseException) -> int:
+    """Prints the error as one line, and returns the exit status."""
+    print("seqrec:", *str(error).split(), file=sys.stderr, flush=True)
+    return 1 if isinstance(error, NotANumberError) else 2
 
 
 def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:

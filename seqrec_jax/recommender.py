@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.sharding import Mesh
 
 from seqrec_jax import limits
 from seqrec_jax.config import settings
-from seqrec_jax.config.models import reads_ratings
+from seqrec_jax.config.models import reading_of, reads_ratings
 from seqrec_jax.config.resolve import refuse_unread
 from seqrec_jax.config.schema import Config, MeshConfig
 from seqrec_jax.data.ratings import merged
@@ -46,8 +47,9 @@ class Recommendation(NamedTuple):
 class Recommender:
     """Comes from `seqrec_jax.train` or `seqrec_jax.load`."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, mesh: Mesh | None = None) -> None:
+        """Lists are made on `mesh`; by default, on one device."""
+        self.run, self._mesh = run, mesh
 
     def __repr__(self) -> str:
         return f"<Recommender: {self.config.model.name}, {len(self.item_ids):,} items>"
@@ -140,7 +142,7 @@ class Recommender:
             sequences = Sequences(items, offsets)
             histories = self._rated(sequences, events.ratings, events.sequence_ids)
         else:
-            ends, reading = offsets[owners + 1], self._ranker.reading
+            ends, reading = offsets[owners + 1], reading_of(self.config.model)
             histories = Histories.of(events, items, owners, ends, reading)
         found = self._lists(items, histories, k, allow, deny)
         item_ids = np.array(self.item_ids, object)
@@ -225,7 +227,13 @@ class Recommender:
     @functools.cached_property
     def _ranker(self) -> Ranker:
         # One list is too little work to share between devices.
-        return self.run.states.served.ranker(self.config, make_mesh(MeshConfig(data=1)))
+        one = make_mesh(MeshConfig(data=1), local=True)
+        return self.run.states.served.ranker(self.config, one)
+
+    @functools.cached_property
+    def _lister(self) -> Ranker:
+        served, mesh = self.run.states.served, self._mesh
+        return served.ranker(self.config, mesh) if mesh else self._ranker
 
     @functools.cached_property
     def _by_likeness(self) -> Ranker:
@@ -233,7 +241,7 @@ class Recommender:
         if isinstance(scorer, Predictor):
             units = vectors.unit(np.asarray(scorer.arrays[0]).T[:, :-1])
         else:
-            units = vectors.unit(np.asarray(self._network("item vectors").arrays[0]).T)
+            units = vectors.unit(self._network("item vectors").item_vectors()[0])
         return vectors.by_vectors(self._ranker, units, units)
 
     def _network(self, wanted: str) -> NeuralScorer:
@@ -259,7 +267,7 @@ class Recommender:
             raise UsageError(
                 f"Pass a list of item ids, such as [{ids!r}], not one string."
             )
-        return self._ranker.vocabulary.encode(map(as_id, ids))
+        return self.run.states.served.vocabulary.encode(map(as_id, ids))
 
     def _rated(
         self, sequences: Sequences, ratings: np.ndarray | None, ids: list[str] | None
@@ -286,7 +294,7 @@ class Recommender:
                 else f"{cold} histories have"
             )
             _log.warning("%s no known item; recommending popular items.", which)
-        return self._ranker.lists(histories, k, allowed)
+        return self._lister.lists(histories, k, allowed)
 
     def _allowed(
         self, k: int, allow: Iterable[Any] | None, deny: Iterable[Any]
@@ -314,6 +322,14 @@ def _ratings_in(rated: Mapping[Any, Any]) -> np.ndarray:
     return np.array(list(rated.values()), float)
 
 
-def load(path: str | os.PathLike[str]) -> Recommender:
-    """Opens a finished run folder. It needs neither the data nor the same devices."""
-    return Recommender(RunFolder(path).read())
+def load(
+    path: str | os.PathLike[str], mesh: Mapping[str, int] | None = None
+) -> Recommender:
+    """Opens a finished run folder. It needs neither the data nor the same devices.
+
+    Lists are made on one device, or on a `mesh` such as `{"data": 2, "model": 4}`.
+    """
+    devices = (
+        make_mesh(settings.build({"mesh": mesh}).mesh, local=True) if mesh else None
+    )
+    return Recommender(RunFolder(path).read(), devices)

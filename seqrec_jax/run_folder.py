@@ -87,6 +87,22 @@ class RunFolder:
 
     def claim(self, config: Config, data_hash: str, catalogue_hash: str | None) -> None:
         """Marks a new folder as this run's, or checks that a used one is."""
+        self.check(config, data_hash, catalogue_hash)
+        if self.finished:
+            return
+        flat = settings.flatten(config)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "versions": {name: metadata.version(name) for name in _LIBRARIES},
+            "data_hash": data_hash,
+            "catalogue_hash": catalogue_hash,
+            "config": flat,
+        }
+        self._write("run.json", json.dumps(manifest, indent=2))
+        self._write("config.cfg", *settings.as_flags(flat))
+
+    def check(self, config: Config, data_hash: str, catalogue_hash: str | None) -> None:
+        """Refuses a folder that holds another run, or files that it would replace."""
         flat = settings.flatten(config)
         if self.started:
             self._refuse_another_run(flat, data_hash, catalogue_hash)
@@ -97,17 +113,6 @@ class RunFolder:
                         f"{self.path} is not a run folder, and its {name} would be "
                         "overwritten. Pass a new --workdir."
                     )
-        if not self.finished:
-            versions = {name: metadata.version(name) for name in _LIBRARIES}
-            manifest = {
-                "format_version": FORMAT_VERSION,
-                "versions": versions,
-                "data_hash": data_hash,
-                "catalogue_hash": catalogue_hash,
-                "config": flat,
-            }
-            self._write("run.json", json.dumps(manifest, indent=2))
-            self._write("config.cfg", *settings.as_flags(flat))
 
     def _refuse_another_run(
         self, flat: settings.Settings, data_hash: str, catalogue_hash: str | None

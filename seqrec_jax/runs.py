@@ -26,6 +26,7 @@ from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.errors import UsageError
 from seqrec_jax.introduction import introduction
 from seqrec_jax.models.tables import ALL_TABLES
+from seqrec_jax.parallel import processes
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking.blended import COUNTS
 from seqrec_jax.ranking.evaluation import protocol_of
@@ -36,7 +37,10 @@ from seqrec_jax.training.checkpoints import Journal, Snapshots
 from seqrec_jax.training.fit import fit, last_part, last_part_before_test
 from seqrec_jax.training.loop import Loop
 from seqrec_jax.training.material import Material
+from seqrec_jax.training.profiling import Profiler
 from seqrec_jax.training.progress import Progress
+
+_UNSHARED = "The processes find different runs in --workdir; pass one that all share."
 
 
 def train(
@@ -44,6 +48,7 @@ def train(
     *,
     workdir: str | os.PathLike[str] | None = None,
     quiet: bool = False,
+    profile: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Recommender:
     """Trains a model, stops early on validation, and tests the best state once.
@@ -54,11 +59,14 @@ def train(
       workdir: A folder to keep the run in. The same call again resumes it, or loads it
         if it is finished.
       quiet: Show no progress.
+      profile: A folder for a profiler trace of the first steps.
       **options: Any flag, by name or by section: `model="gru4rec"`, `seed=1`,
         `train={"epochs": 5}`, `**{"data.item_column": "sku"}`. `data.items` may be a
         table, as `data` may.
     """
-    began, progress = time.monotonic(), Progress(quiet)
+    began, writes = time.monotonic(), processes.is_writer()
+    quiet = quiet or not writes
+    progress, profiler = Progress(quiet), Profiler(profile if writes else None)
     listing = options.pop("data.items", None)
     asked, table = with_source(settings.build(options), data)
     asked, listing = with_source(asked, listing, "data.items")
@@ -82,17 +90,22 @@ def train(
         catalogue = load_catalogue(config, split.events.item_ids, listing)
         catalogue_hash = catalogue.fingerprint(split.events.item_ids)
         material, catalogue_facts = Material.with_catalogue(config, split, catalogue)
+    hashes = data_hash, catalogue_hash
     if folder:
-        folder.claim(config, data_hash, catalogue_hash)
-        if folder.finished:
-            progress.note(f"The run in {folder.path} is already finished.")
-            return Recommender(folder.read())
+        folder.check(config, *hashes)
+    _require_one_run(config, hashes, folder)
+    if folder and folder.finished:
+        progress.note(f"The run in {folder.path} is already finished.")
+        return Recommender(folder.read())
+    if folder and writes:
+        folder.claim(config, *hashes)
 
     snapshots = Snapshots(folder.snapshots, began) if folder else None
-    on_log = folder.write_log if folder else None
+    on_log = folder.write_log if folder and writes else None
     loop = Loop(
-        config, mesh, progress, snapshots, on_log, start.pretrained, start.earlier
+        config, progress, snapshots, on_log, start.pretrained, start.earlier, profiler
     )
+    processes.require_same(loop.journal.step, _UNSHARED)
     journal, resumed_from = loop.journal, loop.journal.step
     if not quiet:
         progress.note(introduction(asked, config, start, statistics, catalogue_facts))
@@ -125,10 +138,20 @@ def train(
         catalogue_hash,
         sample(last_part(config)),
     )
-    if folder and snapshots:
+    if folder and snapshots and writes:
         folder.write(run)
         snapshots.clear()
+    processes.wait_for_all()
     return Recommender(run)
+
+
+def _require_one_run(config: Config, hashes: Any, folder: RunFolder | None) -> None:
+    paths = dict.fromkeys(("data", "data.test", "data.items", "warm_start"))
+    processes.require_same(
+        (settings.flatten(config) | paths, hashes, bool(folder)),
+        "The processes have different flags or data; give them all the same.",
+    )
+    processes.require_same(folder and folder.finished, _UNSHARED)
 
 
 def _reads_catalogue(config: Config) -> bool:

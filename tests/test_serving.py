@@ -93,7 +93,7 @@ def test_the_command_keeps_its_programs_in_the_users_cache(run, tmp_path):
         for _ in range(2)
     )
     assert first.stdout == second.stdout and not second.stderr
-    assert list(tmp_path.glob(".cache/seqrec/compiled/jit_compiled-*"))
+    assert list(tmp_path.glob(".cache/seqrec/programs/jit_compiled-*"))
 
 
 def test_a_list_past_the_limit_is_refused(run, monkeypatch):

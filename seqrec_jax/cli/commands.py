@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import seqrec_jax
+from seqrec_jax.cli.cluster import joined
 from seqrec_jax.cli.inspection import print_report
 from seqrec_jax.cli.output import print_json, print_metrics, write_lists
 from seqrec_jax.cli.startup import keep_compiled_programs, lasting_objects
@@ -17,13 +18,24 @@ from seqrec_jax.errors import UsageError
 _LIST_COLUMNS = ("rank", "item_id", "score")
 
 
-def train(given: dict[str, Any], workdir: str | None, json: bool) -> None:
+def train(
+    given: dict[str, Any],
+    workdir: str | None,
+    json: bool,
+    profile: str | None,
+    **cluster: Any,
+) -> None:
     if "warm_start" not in given:  # That brings a model and settings of its own.
         check(settings.build(given))  # Answers before JAX is imported.
-    recommender = seqrec_jax.train(workdir=workdir or None, **given)
+    with joined(**cluster) as prints:
+        keep_compiled_programs()
+        recommender = seqrec_jax.train(
+            workdir=workdir or None, profile=profile, **given
+        )
+    if not prints:
+        return
     print_metrics(recommender.metrics, json)
-    if not json:
-        keep_compiled_programs()  # For the first `recommend`.
+    if not json and recommender.config.mesh.model == 1:  # Else it may fit no device.
         history = recommender.item_ids[:1]
         sample = ", ".join(item for item, _ in recommender.recommend(history, k=5))
         print(f"After {history[0]}, it recommends: {sample}")
@@ -36,8 +48,14 @@ def inspect(given: dict[str, Any], json: bool) -> None:
     (print_json if json else print_report)(report)
 
 
-def evaluate(given: dict[str, Any], workdir: str | None, json: bool) -> None:
-    print_metrics(_load(workdir).evaluate(**given), json)
+def evaluate(
+    given: dict[str, Any], workdir: str | None, json: bool, **cluster: Any
+) -> None:
+    with joined(**cluster) as prints:
+        keep_compiled_programs()
+        metrics = _load(workdir).evaluate(**given)
+    if prints:
+        print_metrics(metrics, json)
 
 
 def recommend(
@@ -50,6 +68,11 @@ def recommend(
     deny: str | None,
     out: str | None,
 ) -> None:
+    mesh = {
+        x: given.pop(f"mesh.{x}") for x in ("data", "model") if f"mesh.{x}" in given
+    }
+    if mesh and similar is not None:
+        raise UsageError(f"--similar ignores --mesh.{next(iter(mesh))}; remove it.")
     if (items, similar, given.get("data")).count(None) != 2:
         raise UsageError(
             "Pass either --items=a,b,c for one history, --data=FILE or --similar=ITEM."
@@ -59,7 +82,7 @@ def recommend(
         raise UsageError(f"{flag} ignores --{next(iter(given))}; remove it.")
     path = None if out is None else _output_path(out, given.get("data"), allow, deny)
     filters: Any = {"allow": _read_ids(allow), "deny": _read_ids(deny) or ()}
-    recommender = _load(workdir)
+    recommender = _load(workdir, mesh)
     keep_compiled_programs()
     if given:
         tables = recommender.recommend_all(given.pop("data"), k, **filters, **given)
@@ -85,11 +108,11 @@ def export(given: dict[str, Any], workdir: str | None, out: str | None, k: int) 
     print(folder)
 
 
-def _load(workdir: str | None) -> "seqrec_jax.Recommender":
+def _load(workdir: str | None, mesh: Any = None) -> "seqrec_jax.Recommender":
     if not workdir:
         raise UsageError("Pass --workdir=DIR, the folder of a finished run.")
     with lasting_objects():
-        return seqrec_jax.load(workdir)
+        return seqrec_jax.load(workdir, mesh)
 
 
 def _read_ids(path: str | None) -> list[str] | None:

@@ -28,11 +28,28 @@ class Command(NamedTuple):
 
 _JSON = _option("json", bool, "Print the metrics as JSON.")
 _RUN = _option("workdir", str, "The folder of a finished run.")
+_CLUSTER = [
+    _option(
+        "coordinator",
+        str,
+        "For several processes: HOST:PORT of the first; or `auto`, where JAX can "
+        "detect the cluster.",
+    ),
+    _option("processes", int, "How many processes run this command."),
+    _option("process", int, "Which of them this is, from 0."),
+]
 
 COMMANDS = {
     "train": Command(
         "Train, stop early on validation, and test the best state once.",
-        [_option("workdir", str, "Where to keep the run; it resumes there."), _JSON],
+        [
+            _option("workdir", str, "Where to keep the run; it resumes there."),
+            _JSON,
+            _option(
+                "profile", str, "A folder for a profiler trace of the first steps."
+            ),
+            *_CLUSTER,
+        ],
         list(FLAGS.values()),
     ),
     "inspect": Command(
@@ -42,7 +59,7 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "Score a saved run again, under other flags or on other data.",
-        [_RUN, _JSON],
+        [_RUN, _JSON, *_CLUSTER],
         [
             f
             for f in _sections("data", "split", "eval", "mesh")
@@ -65,6 +82,7 @@ COMMANDS = {
             *(f for f in FLAGS.values() if f.name.endswith(("_column", "_format"))),
             *(FLAGS[f"data.{x}"] for x in ("events", "columns", "encoding")),
             FLAGS["data.session_gap"],
+            *_sections("mesh"),
         ],
     ),
     "export": Command(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from seqrec_jax.cli import commands
 from seqrec_jax.cli.flags import COMMANDS, parse_flags
 from seqrec_jax.cli.reference import help_text
-from seqrec_jax.errors import NotANumberError, UsageError
+from seqrec_jax.errors import EXPLAINED, UsageError, explain
 
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 
@@ -28,9 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (UsageError, NotANumberError, OSError, UnicodeError) as error:
-        print("seqrec:", *str(error).split(), file=sys.stderr)
-        return 1 if isinstance(error, NotANumberError) else 2
+    except EXPLAINED as error:
+        return explain(error)
     return 0
 
 

@@ -25,10 +25,11 @@ def keep_compiled_programs() -> None:
 
     # There may be no home to write in.
     with contextlib.suppress(OSError, RuntimeError):
-        folder = Path.home() / ".cache/seqrec/compiled"
+        folder = Path.home() / ".cache/seqrec/programs"
         if jax.config.values["jax_compilation_cache_dir"] is None:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
                 compilation_cache.set_cache_dir(str(folder))
                 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+                jax.config.update("jax_compilation_cache_max_size", 2**30)
                 compilation_cache.reset_cache()

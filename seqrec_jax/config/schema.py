@@ -388,12 +388,8 @@ class EvalConfig:
 
 @dataclass(frozen=True)
 class MeshConfig:
-    data: int = setting("Devices along the batch; 0 takes every local one.", SIZE, 0)
-    model: int = setting(
-        "Devices along the item table.",
-        Rule("1, as tables are not split over devices", lambda value: value == 1),
-        1,
-    )
+    data: int = setting("Devices along the batch; 0 takes all that are left.", SIZE, 0)
+    model: int = setting("Devices that each hold a part of the item table.", COUNT, 1)
 
 
 @dataclass(frozen=True)

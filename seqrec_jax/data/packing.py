@@ -5,10 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqrec_jax.data.sequences import Sequences, first_seen, offsets_of, ranges
+from seqrec_jax.data.sequences import (
+    Sequences,
+    first_seen,
+    offsets_of,
+    ranges,
+    stable_order,
+)
 
 # Levels of `Batch.resets`. Only a hierarchical model tells them apart.
 NEW_SEQUENCE, NEXT_SESSION = 1, 2
+ALL = slice(None)
 
 
 class Batch(NamedTuple):
@@ -122,6 +129,59 @@ def fit_into_rows(lengths: np.ndarray, length: int) -> tuple[np.ndarray, np.ndar
     return rows, columns
 
 
+class Layout(NamedTuple):
+    """Where an epoch's windows lie. Any part of it can be filled in without the rest.
+
+    Attributes:
+      windows: In any order.
+      slots: Where each window starts, if all rows were laid end to end.
+      order: Sorts the slots.
+      row_starts: `[steps, rows]` slots, at which each row starts.
+      length: Of a row.
+    """
+
+    windows: Windows
+    slots: np.ndarray
+    order: np.ndarray
+    row_starts: np.ndarray
+    length: int
+
+    def locate(self, steps: slice, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """For each place in some rows, its window or -1, and its position in that."""
+        firsts = self.row_starts[steps, rows]
+        shape, firsts = (*firsts.shape, self.length), firsts.ravel()
+        # A row may open in the middle of the last window that starts before it.
+        low = np.maximum(self.slots.searchsorted(firsts, sorter=self.order) - 1, 0)
+        high = self.slots.searchsorted(firsts + self.length, sorter=self.order)
+        near = self.order[ranges(low, high - low)]
+        row = np.repeat(np.arange(len(firsts)), high - low)
+        column = self.slots[near] - firsts[row]
+        start = np.maximum(column, 0)
+        end = np.clip(column + self.windows.lengths[near], start, self.length)
+        window, position = np.full(shape, -1, np.int32), np.zeros(shape, np.int32)
+        places = ranges(row * self.length + start, end - start)
+        window.reshape(-1)[places] = np.repeat(near.astype(np.int32), end - start)
+        position.reshape(-1)[places] = ranges(start - column, end - start)
+        return window, position
+
+    def fill(self, items: np.ndarray, steps: slice = ALL, rows: slice = ALL) -> Batch:
+        """Arrays of `[steps, rows, length]`."""
+        window, positions = self.locate(steps, rows)
+        starts, lengths, counted = self.windows
+        real = window >= 0
+        sources = (starts[window] + positions).astype(np.int32) * real
+        is_counted = positions >= lengths[window] - counted[window]
+        return Batch(
+            items=items.take(sources, mode="clip").astype(np.int32) * real,
+            # A history that is only ranked has no next item; this one is then unused.
+            targets=items.take(sources + 1, mode="clip").astype(np.int32) * real,
+            weights=(real & is_counted).astype(np.float32),
+            positions=positions,
+            resets=(positions == 0).astype(np.int8) * NEW_SEQUENCE,
+            sources=sources,
+        )
+
+
 def packed_batches(
     items: np.ndarray,
     windows: Windows,
@@ -135,6 +195,13 @@ def packed_batches(
       Arrays of `[steps, rows, length]`, and where each window starts in them once
       they are flattened.
     """
+    layout = packed(windows, rows, length, rng)
+    return layout.fill(items), layout.slots
+
+
+def packed(
+    windows: Windows, rows: int, length: int, rng: np.random.Generator | None = None
+) -> Layout:
     row, column = fit_into_rows(windows.lengths, length)
     used_rows = int(row.max()) + 1
     if rng is None:
@@ -143,7 +210,8 @@ def packed_batches(
     else:
         row = rng.permutation(used_rows)[row]
     slots = row * length + column
-    return _fill(items, windows, slots, (-(-used_rows // rows), rows, length)), slots
+    row_starts = length * np.arange(used_rows + -used_rows % rows).reshape(-1, rows)
+    return Layout(windows, slots, stable_order(slots), row_starts, length)
 
 
 def shortest_last(windows: Windows, rows: int) -> Windows:
@@ -161,6 +229,10 @@ def session_parallel_batches(
     A lane that finishes a session takes the next one (Hidasi et al., 2016). A session
     may run on into the next step, in the same row.
     """
+    return session_parallel(windows, rows, length).fill(items)
+
+
+def session_parallel(windows: Windows, rows: int, length: int) -> Layout:
     lanes = [(0, row) for row in range(rows)]
     placed = []
     for size in windows.lengths.tolist():
@@ -169,33 +241,5 @@ def session_parallel_batches(
     steps = -(-max(lanes)[0] // length)
     column, lane = np.array(placed).T
     slots = lane * steps * length + column
-    by_lane = _fill(items, windows, slots, (rows, steps, length))
-    return Batch(*(array.swapaxes(0, 1) for array in by_lane))
-
-
-def _fill(
-    items: np.ndarray, windows: Windows, slots: np.ndarray, shape: tuple[int, int, int]
-) -> Batch:
-    def by_input(by_window: np.ndarray) -> np.ndarray:
-        return np.repeat(by_window.astype(np.int32), windows.lengths)
-
-    # In 32 bits, since these arrays set the peak memory on a large log.
-    positions = ranges(0, windows.lengths).astype(np.int32)
-    sources = positions + by_input(windows.starts)
-    slots = positions + np.repeat(slots, windows.lengths)
-
-    def spread(values: np.ndarray, dtype: type = np.int32) -> np.ndarray:
-        array: np.ndarray = np.zeros(shape, dtype)
-        array.reshape(-1)[slots] = values
-        return array
-
-    context, all_positions = windows.lengths - windows.counted, spread(positions)
-    return Batch(
-        items=spread(items.take(sources, mode="clip")),
-        # A history that is only ranked has no next item; what stands there is unused.
-        targets=spread(items.take(sources + 1, mode="clip")),
-        weights=spread(positions >= by_input(context), np.float32),
-        positions=all_positions,
-        resets=(all_positions == 0).astype(np.int8) * NEW_SEQUENCE,
-        sources=spread(sources),
-    )
+    row_starts = length * np.arange(rows * steps).reshape(rows, steps).T
+    return Layout(windows, slots, stable_order(slots), row_starts, length)

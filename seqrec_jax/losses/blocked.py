@@ -13,8 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from seqrec_jax.losses.functions import full_softmax_loss
+from seqrec_jax.parallel import shards
 from seqrec_jax.parallel.backend import CPU, backend
-from seqrec_jax.parallel.mesh import DATA_AXIS
+from seqrec_jax.parallel.mesh import DATA_AXIS, MODEL_AXIS
 
 Loss = Callable[..., jax.Array]
 
@@ -62,7 +64,8 @@ def blocked_loss(
         `[Q, N]`, each query has its own.
       weights_Q: Constant weights; 0 for padding.
       block: The most queries scored at once.
-      mesh: Splits the queries over its data axis.
+      mesh: Splits the queries over its data axis, and the items of
+        `full_softmax_loss` over its model axis.
       dtype: Of the products with shared negatives. The loss gets float32 scores.
       skip_unweighted: Score only the queries that have a weight. It pays if many lack
         one.
@@ -73,12 +76,17 @@ def blocked_loss(
     queries = _Queries(queries_QxD, positives_Q, targets.ids, weights_Q)
     if negatives.ids.ndim == 2:
         return _with_own_negatives(loss, queries, negatives)
-    block = block or block_size(len(negatives.ids))
+    pieces = 1
+    if mesh is not None and loss is full_softmax_loss:
+        pieces = mesh.shape.get(MODEL_AXIS, 1)
+    if pieces > 1:
+        negatives = _in_equal_pieces(negatives, pieces)
+    block = block or block_size(len(negatives.ids) // pieces)
     if skip_unweighted and backend() is CPU:
         block = min(block, 128)  # The last block in use is partly wasted.
-    kernel = functools.partial(_kernel, loss, block, dtype, skip_unweighted)
-    if mesh is not None and mesh.shape[DATA_AXIS] > 1:
-        kernel = _across_devices(kernel, mesh)
+    kernel = functools.partial(_kernel, loss, block, dtype, skip_unweighted, pieces > 1)
+    if mesh is not None and mesh.size > 1:
+        kernel = _across_devices(kernel, mesh, pieces > 1)
 
     def forward(queries: _Queries, negatives: Candidates) -> tuple[jax.Array, Any]:
         own, (value, *shared) = kernel(queries, negatives)
@@ -91,6 +99,17 @@ def blocked_loss(
     total = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     total.defvjp(forward, backward)
     return total(queries, negatives)
+
+
+def _in_equal_pieces(every: Candidates, pieces: int) -> Candidates:
+    """The exact softmax has no mask, so a bias silences the padding."""
+    ids_N, vectors_NxD, bias_N = every
+    more = 0, -len(ids_N) % pieces
+    ids_N = jnp.pad(ids_N, more, constant_values=-1)
+    bias_N = jnp.where(
+        ids_N < 0, -1e30, 0.0 if bias_N is None else jnp.pad(bias_N, more)
+    )
+    return Candidates(ids_N, jnp.pad(vectors_NxD, (more, (0, 0))), bias_N)
 
 
 def _counting(ids: jax.Array, targets_Q: jax.Array) -> jax.Array:
@@ -114,6 +133,7 @@ def _kernel(
     block: int,
     dtype: Any,
     skip_unweighted: bool,
+    split: bool,
     queries: _Queries,
     negatives: Candidates,
 ) -> Any:
@@ -144,13 +164,15 @@ def _kernel(
             product(own_QxD.T, d_scores_QxN.astype(dtype)),
             None if bias_N is None else d_scores_QxN.sum(0),
         )
-        own = product(d_scores_QxN.astype(dtype), vectors_NxD), d_positives_Q
+        d_own_QxD = product(d_scores_QxN.astype(dtype), vectors_NxD)
+        own = shards.total(d_own_QxD) if split else d_own_QxD, d_positives_Q
         return jax.tree.map(jnp.add, sums, found), own
 
-    # Made from a query's array, the zeros are per-device values inside `shard_map`.
-    zeros = jax.tree.map(
-        lambda like: jnp.zeros_like(queries.positives, shape=jnp.shape(like)),
-        (0.0, vectors_NxD.T, bias_N),
+    # Inside `shard_map`, each sum must start as varied as what is added to it.
+    zero = jnp.zeros_like(queries.positives, shape=())
+    zeros = (
+        zero,
+        *jax.tree.map(lambda x: zero + jnp.zeros_like(x), (vectors_NxD.T, bias_N)),
     )
     if skip_unweighted:
         order_Q = jnp.argsort(queries.weights == 0)
@@ -176,10 +198,14 @@ def _scan_weighted(one_block: Callable[..., Any], zeros: Any, blocks: _Queries) 
     return jax.lax.fori_loop(0, (blocks.weights[:, 0] != 0).sum(), body, (zeros, own))
 
 
-def _across_devices(kernel: Callable[..., Any], mesh: Mesh) -> Any:
+def _across_devices(kernel: Callable[..., Any], mesh: Mesh, split: bool) -> Any:
     def on_device(queries: _Queries, negatives: Candidates) -> Any:
         own, sums = kernel(queries, negatives)
         return own, jax.lax.psum(sums, DATA_AXIS)
 
-    specs = PartitionSpec(DATA_AXIS), PartitionSpec()
-    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=specs)
+    rows, whole = PartitionSpec(DATA_AXIS), PartitionSpec()
+    items = PartitionSpec(MODEL_AXIS) if split else whole
+    outputs = rows, (whole, items, items)
+    return jax.shard_map(
+        on_device, mesh=mesh, in_specs=(rows, items), out_specs=outputs
+    )

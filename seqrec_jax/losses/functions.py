@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from seqrec_jax.losses.activations import with_activation
+from seqrec_jax.parallel import shards
 
 # A floor with a finite square keeps every loss defined when everything is masked.
 _FLOOR = -1e15
@@ -29,10 +30,11 @@ def softmax_loss(pos: jax.Array, neg: jax.Array, *, where: jax.Array) -> jax.Arr
 def full_softmax_loss(pos: jax.Array, every: jax.Array, *, where: object) -> jax.Array:
     """`softmax_loss` where `every` scores each item once, the target included.
 
-    It needs no mask, and ignores `where`: that saves a fifth of the time.
+    It needs no mask, and ignores `where`: that saves a fifth of the time. The items
+    may be split over the mesh's model axis.
     """
-    top, exps = _exponentials(every)
-    return top + jnp.log(exps.sum(-1)) - pos
+    top = shards.highest(every.max(-1))
+    return top + jnp.log(shards.total(jnp.exp(every - top[..., None]).sum(-1))) - pos
 
 
 def bce_loss(

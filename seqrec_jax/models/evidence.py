@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.counts import Counts
+from seqrec_jax.parallel import shards
 
 _RECENT = 12
 _FADING = 0.6  # An item's neighbours count this much less with each later event.
@@ -42,12 +43,12 @@ def mixture(
     fading_BxR = _shares(recent_BxR, _FADING ** _distances(recent_BxR))
     near_BxRxN = fading_BxR[..., None] * counts.shares[recent_BxR]
     again_BxT = _shares(history_BxT, 1 / (1 + _distances(history_BxT)))
-    new = 1 - counts.repeat_share
+    new, items = 1 - counts.repeat_share, network_BxV.shape[1]
     return (
         (new * (1 - _COUNTS_SHARE) * network_BxV)
-        .at[rows_Bx1[..., None], counts.neighbours[recent_BxR]]
+        .at[rows_Bx1[..., None], shards.local(counts.neighbours[recent_BxR], items)]
         .add(new * _COUNTS_SHARE * near_BxRxN)
-        .at[rows_Bx1, history_BxT]
+        .at[rows_Bx1, shards.local(history_BxT, items)]
         .add(counts.repeat_share * again_BxT)
     )
 
@@ -114,8 +115,8 @@ def _cosines(
     recent_BxR: jax.Array, items_BxK: jax.Array, vectors_VxD: jax.Array
 ) -> list[jax.Array]:
     """How like the recent items it is, and how like each other they are."""
-    recent_BxRxD = vectors_VxD[recent_BxR] * (recent_BxR >= 0)[..., None]
-    cosines_BxKxR = vectors_VxD[items_BxK] @ recent_BxRxD.mT
+    recent_BxRxD = shards.rows(vectors_VxD, recent_BxR) * (recent_BxR >= 0)[..., None]
+    cosines_BxKxR = shards.rows(vectors_VxD, items_BxK) @ recent_BxRxD.mT
     cosines_BxKxR *= items_BxK[..., None] != recent_BxR[:, None]
     with_last_BxR = (recent_BxRxD * recent_BxRxD[:, :1]).sum(-1)
     return [

@@ -17,11 +17,11 @@ from seqrec_jax.models.tables import SMALL_NORMAL, Initializer
 _BUCKETS = 32
 
 
-def _like_inputs(x: jax.Array, *weights: Any, dtype: Any = None) -> list[Any]:
-    return [x, *(None if each is None else each.astype(x.dtype) for each in weights)]
+def _like_inputs(*arrays: Any, dtype: Any = None, inexact: bool = True) -> list[Any]:
+    return [x if x is None else x.astype(arrays[0].dtype) for x in arrays]
 
 
-# These compute in the type of their inputs, such as bfloat16, whatever their weights'.
+# Layers compute in the type of their inputs, such as bfloat16. Weights stay float32.
 Dense = functools.partial(
     nn.Dense, kernel_init=SMALL_NORMAL, promote_dtype=_like_inputs
 )
@@ -67,12 +67,9 @@ def _fused(qkv_BxTx3xAxF: jax.Array, visible_BxTxT: jax.Array) -> jax.Array | No
     """Attention by cuDNN, which stores no weights; None where that cannot be had."""
     if jax.default_backend() != "gpu" or qkv_BxTx3xAxF.dtype != jnp.bfloat16:
         return None
+    (q, k, v), mask = jnp.unstack(qkv_BxTx3xAxF, axis=2), visible_BxTxT[:, None]
     try:
-        return jax.nn.dot_product_attention(
-            *jnp.unstack(qkv_BxTx3xAxF, axis=2),
-            mask=visible_BxTxT[:, None],
-            implementation="cudnn",
-        )
+        return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")
     except (NotImplementedError, RuntimeError):  # It takes only some cards and shapes.
         return None
 

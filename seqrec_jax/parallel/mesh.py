@@ -1,35 +1,57 @@
-"""The device mesh. One device is a mesh of one."""
+"""The device mesh, and arrays on their way to and from it. One device is a mesh."""
 
+import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from seqrec_jax.config.schema import MeshConfig
 from seqrec_jax.errors import UsageError
 
-DATA_AXIS = "data"
+AXES = DATA_AXIS, MODEL_AXIS = "data", "model"
 
 
-def make_mesh(config: MeshConfig) -> Mesh:
-    devices = jax.local_devices()
-    if config.data > len(devices):
-        raise UsageError(
-            f"--mesh.data={config.data} needs more devices than the {len(devices)} "
-            "here; lower it, or leave it out to use them all."
+def make_mesh(config: MeshConfig, *, local: bool = False) -> Mesh:
+    """Over the devices of all processes, or of the `local` one."""
+    devices = jax.local_devices() if local else jax.devices()
+    data = config.data or max(len(devices) // config.model, 1)
+    chosen = devices[: data * config.model]
+    flags = " ".join(
+        f"--mesh.{axis}={size}"
+        for axis, size, usual in zip(
+            AXES, (config.data, config.model), (0, 1), strict=True
         )
-    chosen = np.array(devices[: config.data or len(devices)])
-    return Mesh(chosen.reshape(-1, config.model), (DATA_AXIS, "model"))
+        if size != usual
+    )
+    if len(chosen) < data * config.model:
+        raise UsageError(
+            f"{flags} needs more devices than the {len(devices)} here; lower it, or "
+            "leave it out to use them all."
+        )
+    if len(chosen) < len(devices) and not local and jax.process_count() > 1:
+        raise UsageError(
+            f"{flags} uses {len(chosen)} devices, but several processes must use all "
+            f"their {len(devices)}; change it, or leave it out."
+        )
+    return Mesh(np.reshape(chosen, (data, config.model)), AXES)
 
 
-def replicated(mesh: Mesh) -> NamedSharding:
-    return NamedSharding(mesh, PartitionSpec())
+def along_data(mesh: Mesh) -> Mesh:
+    """The same devices, for work that has no table to split."""
+    return Mesh(mesh.devices.reshape(-1, 1), AXES)
 
 
-def by_rows(mesh: Mesh, axis: int = 0) -> NamedSharding:
-    """Splits one axis over the devices along the batch."""
-    return NamedSharding(mesh, PartitionSpec(*[None] * axis, DATA_AXIS))
+def split(mesh: Mesh, *axes: str | None) -> NamedSharding:
+    """Splits an array's leading axes over these of the mesh; None splits nothing."""
+    return NamedSharding(mesh, PartitionSpec(*axes))
+
+
+def replicated(tree: Any, mesh: Mesh) -> Any:
+    """Within a compiled function, gives every device the whole of each array."""
+    return jax.lax.with_sharding_constraint(tree, split(mesh))
 
 
 def divisible(rows: int, mesh: Mesh) -> int:
@@ -48,3 +70,48 @@ def padded(tree: Any, *sizes: int) -> Any:
         return out
 
     return jax.tree.map(pad, tree)
+
+
+def to_devices(tree: Any, sharding: NamedSharding, rows: int | None = None) -> Any:
+    """Arrays that every process has, padded to `rows`. Each sends only its own part."""
+
+    def put(array: Any) -> jax.Array:
+        array = np.asarray(array)
+        if rows is None or rows == len(array):
+            return jax.make_array_from_callback(
+                array.shape, sharding, array.__getitem__
+            )
+        shape = rows, *array.shape[1:]
+        own = sharding.shard_shape(shape)[0]
+        return jax.make_array_from_callback(
+            shape, sharding, lambda index: padded(array[index], own)
+        )
+
+    return jax.tree.map(put, tree)
+
+
+def to_host(array: Any) -> np.ndarray:
+    """The whole array, in every process; all must ask. On one CPU, it is a view."""
+    if not isinstance(array, jax.Array) or array.is_fully_addressable:
+        return np.asarray(array)
+    if array.is_fully_replicated:
+        return np.asarray(array.addressable_data(0))
+    assert isinstance(array.sharding, NamedSharding)
+    # A part at a time, since the whole may fit no device.
+    mesh, axis = array.sharding.mesh, array.sharding.spec[0]
+    whole = np.empty(array.shape, array.dtype)
+    for number, part in enumerate(np.split(whole, mesh.shape[axis])):
+        part[:] = _part(mesh, axis, array, number).addressable_data(0)
+    return whole
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _part(mesh: Mesh, axis: str, array: jax.Array, number: Any) -> jax.Array:
+    def shared(own: jax.Array, number: jax.Array) -> jax.Array:
+        return jax.lax.psum(jnp.where(jax.lax.axis_index(axis) == number, own, 0), axis)
+
+    whole = PartitionSpec()
+    specs = PartitionSpec(axis), whole
+    return jax.shard_map(shared, mesh=mesh, in_specs=specs, out_specs=whole)(
+        array, number
+    )

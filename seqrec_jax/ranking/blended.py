@@ -16,6 +16,7 @@ from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.counts import Counts
 from seqrec_jax.models.evidence import Query, Shortlist, evidence, mixture
 from seqrec_jax.models.reranker import FOLDS, Reranker
+from seqrec_jax.parallel import shards
 from seqrec_jax.ranking.evaluation import Queries
 from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.ranker import Ranker
@@ -48,7 +49,8 @@ class _Scores:
         rerank = jax.vmap(Reranker().apply, (0, None, None))
         by_fold: Any = rerank(own["folds"], features_BxKxF, listed.mixed)
         within_BxK = jnp.exp(by_fold).mean(0)
-        return mixed_BxV.at[jnp.arange(len(mixed_BxV))[:, None], listed.items].set(
+        places_BxK = shards.local(listed.items, mixed_BxV.shape[1])
+        return mixed_BxV.at[jnp.arange(len(mixed_BxV))[:, None], places_BxK].set(
             within_BxK * listed.mixed.sum(1, keepdims=True)
         )
 
@@ -57,10 +59,10 @@ class _Scores:
     ) -> tuple[jax.Array, Shortlist, jax.Array]:
         logits_BxV = products(arrays.candidates, query.vector)
         seen_BxV = unpacked(seen_BxG)[:, : logits_BxV.shape[1]]
-        network_BxV = jax.nn.softmax(jnp.where(seen_BxV, -1e30, logits_BxV))
+        network_BxV = shards.softmax(jnp.where(seen_BxV, -1e30, logits_BxV))
         mixed_BxV = mixture(network_BxV, query.history, arrays.counts)
         mixed_BxK, items_BxK = top_k(mixed_BxV, seen_BxG, self.size)
-        network_BxK = jnp.take_along_axis(network_BxV, items_BxK, 1, mode="clip")
+        network_BxK = jax.vmap(shards.rows)(network_BxV, items_BxK)
         listed = Shortlist(items_BxK, network_BxK, jnp.maximum(mixed_BxK, 0))
         kinds = evidence(query, listed, arrays.counts, arrays.vectors, arrays.traits)
         return mixed_BxV, listed, jnp.concatenate([*kinds.values()], axis=-1)

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 from jax.sharding import Mesh
 
 from seqrec_jax.config.models import reading_of
@@ -13,7 +12,9 @@ from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.models.autoencoder import Autoencoder
 from seqrec_jax.models.build import Model, build_model
 from seqrec_jax.models.counting import CountingModel
-from seqrec_jax.parallel.mesh import replicated
+from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.models.placement import on_mesh, traits_on_mesh
+from seqrec_jax.parallel.mesh import along_data
 from seqrec_jax.ranking.blended import COUNTS, RERANKER, BlendScorer, cross_fitted_ranks
 from seqrec_jax.ranking.evaluation import Queries
 from seqrec_jax.ranking.predictor import Predictor
@@ -38,7 +39,10 @@ class Fitted(NamedTuple):
 
     def ranker(self, config: Config, mesh: Mesh, model: Model | None = None) -> Ranker:
         """With the configured model, or with another that takes the same weights."""
-        scorer = self._scorer(model or self.model(config), config.model, mesh)
+        model = model or self.model(config)
+        if not isinstance(model, NextItemModel):
+            mesh = along_data(mesh)
+        scorer = self._scorer(model, config.model, mesh)
         exclude_seen = config.eval.exclude_seen == "true"
         return Ranker(
             scorer, self.vocabulary, exclude_seen, mesh, reading_of(config.model)
@@ -47,7 +51,7 @@ class Fitted(NamedTuple):
     def _scorer(self, model: Model, config: ModelConfig, mesh: Mesh) -> Scorer:
         if isinstance(model, Autoencoder):
             return Predictor(model, self.weights)
-        weights, traits = jax.device_put((self.weights, self.traits), replicated(mesh))
+        weights, traits = on_mesh(self.weights, mesh), traits_on_mesh(self.traits, mesh)
         if isinstance(model, CountingModel):
             return CountingScorer(model, weights)
         own = {k: v for k, v in weights.items() if k not in (COUNTS, RERANKER)}

@@ -37,7 +37,7 @@ class _Space:
 
     def __init__(self, ranker: Ranker, scorer: NeuralScorer) -> None:
         self._ranker, self._scorer = ranker, scorer
-        self.items_VxD = unit(np.asarray(scorer.arrays[0]).T)
+        self.items_VxD = unit(scorer.item_vectors()[0])
 
     def encode(self, histories: Histories) -> np.ndarray:
         return unit(self._scorer.queries(histories))

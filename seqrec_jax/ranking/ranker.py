@@ -1,31 +1,29 @@
 """Scores, filters and orders all items, for `evaluate` and `recommend` alike."""
 
-import functools
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh
 
 from seqrec_jax.config.models import Reading
 from seqrec_jax.data.sequences import ranges
 from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.errors import NotANumberError
-from seqrec_jax.parallel.mesh import DATA_AXIS, divisible, padded
+from seqrec_jax.parallel.backend import backend
+from seqrec_jax.parallel.mesh import MODEL_AXIS, padded
 from seqrec_jax.ranking.alone import Alone, compiled
+from seqrec_jax.ranking.blocks import blocks_for, on_blocks
 from seqrec_jax.ranking.histories import Histories
-from seqrec_jax.ranking.scorers import Scorer, Scores
-from seqrec_jax.ranking.top_k import pack_mask, set_bits, top_k
+from seqrec_jax.ranking.scorers import Scorer, Scores, products
+from seqrec_jax.ranking.top_k import Best, pack_mask, set_bits, top_k, top_k_in_tiles
 from seqrec_jax.standalone import inputs_of
 
 NO_ITEM = -2  # Never equal to a target, not even an unknown one.
 _HISTORIES_AT_ONCE = 8192
-# A CPU maps a call's scratch memory afresh, which can cost as much as one block's work.
-_BLOCKS_PER_CALL = 16
 
 
 class Lists(NamedTuple):
@@ -35,26 +33,6 @@ class Lists(NamedTuple):
     scores: np.ndarray
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _on_blocks(
-    function: Callable[..., Any], mesh: Mesh, arrays: Any, used: Any, *by_row: Any
-) -> Any:
-    """Splits the rows into a block for each flag in `used`, and skips the unused."""
-    rows = PartitionSpec(DATA_AXIS)
-    specs = PartitionSpec(), *[rows] * len(by_row)
-    shared = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=rows)
-    on_block = jax.jit(functools.partial(shared, arrays))
-
-    def skipped(*block: Any) -> Any:
-        return jax.tree.map(jnp.zeros_like, on_block(*block))
-
-    blocks = jax.tree.map(lambda x: x.reshape(len(used), -1, *x.shape[1:]), by_row)
-    found = jax.lax.map(
-        lambda each: jax.lax.cond(each[0], on_block, skipped, *each[1]), (used, blocks)
-    )
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), found)
-
-
 @dataclass(frozen=True)
 class _Best:
     scores: Scores
@@ -62,9 +40,19 @@ class _Best:
 
     def __call__(
         self, arrays: Any, queries: Any, seen_BxG: jax.Array, barred_BxG: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        scores_BxV = self.scores(arrays, queries, seen_BxG)
-        return top_k(scores_BxV, seen_BxG | barred_BxG, self.k)
+    ) -> Best:
+        mask_BxG = seen_BxG | barred_BxG
+        if self.scores is not products:
+            return top_k(self.scores(arrays, queries, seen_BxG), mask_BxG, self.k)
+
+        def scores_of(first: Any, size: int) -> jax.Array:
+            def tile(array: jax.Array) -> jax.Array:
+                return jax.lax.dynamic_slice_in_dim(array, first, size, axis=-1)
+
+            return products(jax.tree.map(tile, arrays), queries)
+
+        items, tile = arrays[0].shape[1], backend().ranked_items
+        return top_k_in_tiles(scores_of, items, tile, mask_BxG, self.k)
 
 
 def _most_popular(items_QxN: np.ndarray, k: int) -> np.ndarray:
@@ -99,7 +87,7 @@ class Ranker:
             allowed_V = np.ones(len(self.vocabulary), bool)
         k = int(min(k, len(self.vocabulary)))
         popular = np.flatnonzero(allowed_V)[:k].astype(np.int32)
-        mask_G = pack_mask(~allowed_V)
+        mask_G = pack_mask(~allowed_V, self.mesh.shape[MODEL_AXIS])
         at_once = min(_HISTORIES_AT_ONCE, max(2**22 // k, 2))
         for start in range(0, len(histories.starts), at_once):
             chunk = slice(start, start + at_once)
@@ -126,7 +114,8 @@ class Ranker:
             yield chunk, Lists(items, scores)
 
     def _can_rank_alone(self, one: Histories) -> bool:
-        return bool(self.scorer.reader and one.pasts is None and one.ends > one.starts)
+        plain = self.scorer.reader and self.mesh.size == 1 and one.pasts is None
+        return bool(plain and one.ends > one.starts)
 
     def alone(self, k: int) -> tuple[Alone, Any]:
         """The function that makes one history's list, and its first argument."""
@@ -156,7 +145,7 @@ class Ranker:
     ) -> list[np.ndarray]:
         def barred(rows: slice, size: int) -> np.ndarray:
             if among_QxN is None:
-                return np.tile(mask_G, (size, 1))
+                return np.broadcast_to(mask_G, (size, len(mask_G)))
             listed = among_QxN[rows] != NO_ITEM
             open_BxG = np.zeros((size, len(mask_G)), mask_G.dtype)
             set_bits(open_BxG, listed.nonzero()[0], among_QxN[rows][listed])
@@ -170,34 +159,29 @@ class Ranker:
         self,
         function: Callable[..., Any],
         histories: Histories,
-        *extras: Callable[[slice, int], Any],
+        *masks: Callable[[slice, int], np.ndarray],
     ) -> Iterator[tuple[slice, Any]]:
         """Calls a function like `scores` on each run of histories, padded.
 
-        `extras` make further arguments, from a run's rows and its padded size.
+        `masks` make further BxG arguments, from a run's rows and its padded size.
         """
         size, queries = len(histories.starts), self.scorer.queries(histories)
-        block, blocks = (1, 1) if size == 1 else self._blocks()
-        block = divisible(block, self.mesh)
-        run = block * blocks
-        nothing_G, running = pack_mask(np.zeros(len(self.vocabulary), bool)), None
+        items, tiled = len(self.vocabulary), self.scorer.scores is products
+        block, blocks = blocks_for(size, items, tiled, self.mesh)
+        run, running = block * blocks, None
+        nothing_G = pack_mask(np.zeros(items, bool), self.mesh.shape[MODEL_AXIS])
         for start in range(0, size, run):
             rows, seen_BxG = slice(start, start + run), np.tile(nothing_G, (run, 1))
             if self.exclude_seen:
-                items, starts, ends, *_ = histories.take(rows)
+                read, starts, ends, *_ = histories.take(rows)
                 owners = np.repeat(np.arange(len(starts)), ends - starts)
-                set_bits(seen_BxG, owners, items[ranges(starts, ends - starts)])
+                set_bits(seen_BxG, owners, read[ranges(starts, ends - starts)])
             some = padded(jax.tree.map(operator.itemgetter(rows), queries), run)
-            more = (extra(rows, run) for extra in extras)
+            bits = seen_BxG, *(mask(rows, run) for mask in masks)
             used = np.arange(start, start + run, block) < size
-            arguments = self.scorer.arrays, used, some, seen_BxG, *more
             # One call runs while the next is prepared, but no more pile up.
             jax.block_until_ready(running)
-            running = _on_blocks(function, self.mesh, *arguments)
+            running = on_blocks(
+                function, self.mesh, self.scorer.arrays, used, some, bits
+            )
             yield rows, running
-
-    def _blocks(self) -> tuple[int, int]:
-        """The rows of a block, and the blocks of a call."""
-        if jax.default_backend() == "cpu":
-            return 64, _BLOCKS_PER_CALL
-        return min(max(2**27 // len(self.vocabulary), 64), 1024), 1

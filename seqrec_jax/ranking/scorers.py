@@ -18,7 +18,17 @@ from seqrec_jax.data.timelines import with_session_resets
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.counting import CountingModel
 from seqrec_jax.models.next_item import NextItemModel
-from seqrec_jax.parallel.mesh import by_rows, divisible, padded
+from seqrec_jax.parallel.backend import backend
+from seqrec_jax.parallel.mesh import (
+    DATA_AXIS,
+    MODEL_AXIS,
+    divisible,
+    padded,
+    replicated,
+    split,
+    to_devices,
+    to_host,
+)
 from seqrec_jax.ranking.histories import Histories
 
 Scores = Callable[[Any, Any, jax.Array], jax.Array]
@@ -67,17 +77,18 @@ class CountingScorer:
         return histories.items[histories.ends - 1]
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _encode(
-    model: NextItemModel, weights: Any, traits: Traits, batch: Batch
+    model: NextItemModel, mesh: Mesh, weights: Any, traits: Traits, batch: Batch
 ) -> jax.Array:
-    return model.apply(weights, batch, traits=traits)[0]
+    return replicated(model.apply(weights, batch, traits=traits)[0], mesh)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _candidates(model: NextItemModel, weights: Any, traits: Traits) -> Any:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _candidates(model: NextItemModel, mesh: Mesh, weights: Any, traits: Traits) -> Any:
     vectors_VxD, bias_V = model.apply(weights, None, traits, method="candidates")
-    return vectors_VxD.T, bias_V
+    by_item = split(mesh, None, MODEL_AXIS), split(mesh, MODEL_AXIS)
+    return jax.lax.with_sharding_constraint((vectors_VxD.T, bias_V), by_item)
 
 
 @dataclass(frozen=True)
@@ -93,7 +104,8 @@ class _Query:
         hidden_T = (places_T == shown) * float(masks)
         resets_T = (positions_T == 0).astype(jnp.int8) * NEW_SEQUENCE
         row = items_T, items_T, hidden_T, positions_T, resets_T
-        return _encode(self.model, *arrays, Batch(*(x[None] for x in row)))[:, last]
+        batch, (weights, traits) = Batch(*(x[None] for x in row)), arrays
+        return self.model.apply(weights, batch, traits=traits)[0][:, last]
 
 
 def products(candidates: Any, queries_BxD: jax.Array, seen: Any = None) -> jax.Array:
@@ -112,19 +124,24 @@ class NeuralScorer:
         mesh: Mesh,
     ) -> None:
         assert config.max_length
-        self.arrays = _candidates(model, weights, traits)
+        self.arrays = _candidates(model, mesh, weights, traits)
         self.scores: Scores = products
         self.model, self._weights, self._traits = model, weights, traits
         self._max_length, self._mesh = config.max_length, mesh
         self.reader = Reader(_Query(model), (weights, traits), config.max_length)
         self._hierarchical = reading_of(config) == "hierarchical"
 
+    def item_vectors(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The VxD candidate vectors and their biases, on the host."""
+        items = self.model.head.items
+        return jax.tree.map(lambda x: to_host(x).T[:items], self.arrays)
+
     def queries(self, histories: Histories) -> np.ndarray:
         length, opens = self._max_length, None
         if histories.pasts is not None:
             histories, opens = histories.after_pasts(length)
         windows, window, position = histories.windows(length, self.model.causal)
-        positions = 3200 if jax.default_backend() == "cpu" else 2**16
+        positions = backend().encoded_positions * self._mesh.shape[DATA_AXIS]
         rows = 1 if len(window) == 1 else max(positions // length, 1)
         batches, slots = packed_batches(histories.items, windows, rows, length)
         if self._hierarchical and opens is not None:
@@ -138,8 +155,9 @@ class NeuralScorer:
             batch = padded(
                 Batch(*(x[step] for x in batches)), divisible(rows, self._mesh)
             )
-            batch = jax.device_put(batch, by_rows(self._mesh))
-            states = np.asarray(_encode(self.model, self._weights, self._traits, batch))
+            batch = to_devices(batch, split(self._mesh, DATA_AXIS))
+            arguments = self.model, self._mesh, self._weights, self._traits, batch
+            states = to_host(_encode(*arguments))
             queries_QxD[chosen] = states.reshape(-1, states.shape[-1])[slot_of[chosen]]
         return queries_QxD
 

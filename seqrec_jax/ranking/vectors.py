@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from seqrec_jax.parallel.mesh import along_data, split, to_devices
 from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.ranker import Ranker
 from seqrec_jax.ranking.scorers import NeuralScorer, products
@@ -16,9 +17,9 @@ from seqrec_jax.ranking.scorers import NeuralScorer, products
 
 def item_vectors(network: NeuralScorer) -> np.ndarray:
     """A last column holds the bias, so that a score is just an inner product."""
-    vectors_DxV, bias_V = network.arrays
-    last_V = np.zeros(vectors_DxV.shape[1], np.float32) if bias_V is None else bias_V
-    return np.ascontiguousarray(np.vstack([vectors_DxV, last_V]).T)
+    vectors_VxD, bias_V = network.item_vectors()
+    last_V = np.zeros(len(vectors_VxD), np.float32) if bias_V is None else bias_V
+    return np.ascontiguousarray(np.column_stack([vectors_VxD, last_V]))
 
 
 @dataclass(frozen=True)
@@ -51,5 +52,6 @@ def by_vectors(
     ranker: Ranker, items_VxD: np.ndarray, queries_QxD: np.ndarray
 ) -> Ranker:
     """Ranks for ready-made queries, which each history names by its one number."""
-    scorer = _Given(jax.device_put((items_VxD.T, None)), queries_QxD)
-    return dataclasses.replace(ranker, scorer=scorer, exclude_seen=False)
+    mesh = along_data(ranker.mesh)
+    scorer = _Given(to_devices((items_VxD.T, None), split(mesh)), queries_QxD)
+    return dataclasses.replace(ranker, scorer=scorer, exclude_seen=False, mesh=mesh)

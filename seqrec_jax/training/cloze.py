@@ -13,6 +13,7 @@ from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.timelines import Track
 from seqrec_jax.models.transformer import same_sequence
 from seqrec_jax.training.next_item import NextItemObjective, Sampler
+from seqrec_jax.training.objective import Epoch
 
 
 class ClozeBatch(NamedTuple):
@@ -77,7 +78,7 @@ class ClozeObjective(NextItemObjective):
         stride = self.config.train.stride
         return packing.whole_windows(sequences, self.shape[1], stride, where)
 
-    def batches(self, track: Track, windows: Windows, rng: np.random.Generator) -> Any:
+    def epoch(self, track: Track, windows: Windows, rng: np.random.Generator) -> Epoch:
         train, size = self.config.train, len(windows.starts)
         assert train.mask_share is not None and train.last_item_share is not None
         assert train.stride
@@ -91,15 +92,16 @@ class ClozeObjective(NextItemObjective):
         order, last_only = order[turns], last_only[turns]
         windows, ends_hidden = windows.take(order), last_only | inner[order]
         counts = mask_counts(windows.lengths, train.mask_share, train.max_masks or 0)
-        batches, slots = packing.packed_batches(
-            track.sequences.items,
-            windows._replace(counted=np.where(last_only, 1, counts)),
-            *self.shape,
-            rng if train.shuffle else None,
-        )
-        pinned = np.zeros(batches.items.shape, bool)
-        pinned.flat[(slots + windows.lengths - 1)[ends_hidden]] = True
-        return ClozeBatch(batches, pinned)
+        windows = windows._replace(counted=np.where(last_only, 1, counts))
+        layout = packing.packed(windows, *self.shape, rng if train.shuffle else None)
+        pinned_at = np.append(np.where(ends_hidden, windows.lengths - 1, -1), -1)
+
+        def batches(steps: slice, rows: slice) -> ClozeBatch:
+            window, position = layout.locate(steps, rows)
+            batch = layout.fill(track.sequences.items, steps, rows)
+            return ClozeBatch(batch, position == pinned_at[window])
+
+        return Epoch(len(layout.row_starts), int(windows.counted.sum()), batches)
 
     def task(self, batch: ClozeBatch, sampler: Sampler, key: jax.Array) -> Batch:
         return hide(batch, key)

@@ -1,12 +1,39 @@
-"""Carries an earlier model's items, traits and counts over to a later log."""
+"""Carries an earlier model's weights, items, traits and counts over to later events."""
+
+from typing import Any
 
 import numpy as np
+from flax import traverse_util
 from scipy import sparse
 
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
 from seqrec_jax.errors import UsageError
 from seqrec_jax.models.counts import Counts
+from seqrec_jax.models.placement import map_tables
+from seqrec_jax.models.tables import TABLES
+
+
+def overlaid(fresh: Any, given: Any) -> Any:
+    """`fresh` weights, but those that `given` has under the same name."""
+    own, given = map(traverse_util.flatten_dict, (fresh, given))
+    return traverse_util.unflatten_dict({k: given.get(k, v) for k, v in own.items()})
+
+
+def new_rows(fresh: Any, old_rows: np.ndarray) -> Any:
+    """`fresh`, with only the table rows of the items that have no old one."""
+    return map_tables(lambda table: table[old_rows == UNKNOWN], fresh, kinds=(TABLES,))
+
+
+def renumbered(kept: Any, added: Any, old_rows: np.ndarray) -> Any:
+    """`kept` for another vocabulary, whose further items get the `added` rows."""
+
+    def merged(added_rows: np.ndarray, kept_table: np.ndarray) -> np.ndarray:
+        table = kept_table[old_rows]
+        table[old_rows == UNKNOWN] = added_rows
+        return table
+
+    return map_tables(merged, added, kept, kinds=(TABLES,))
 
 
 def joined_vocabulary(

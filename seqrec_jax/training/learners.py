@@ -19,6 +19,8 @@ from seqrec_jax.models.build import build_model
 from seqrec_jax.models.counting import CountingModel
 from seqrec_jax.models.counts import Counts, count
 from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.models.placement import map_tables
+from seqrec_jax.parallel.mesh import to_host
 from seqrec_jax.ranking.blended import COUNTS, RERANKER
 from seqrec_jax.ranking.fitted import Fitted
 from seqrec_jax.ranking.metrics import Metrics
@@ -75,6 +77,9 @@ class SequenceLearner:
         is_new = ((split.parts == part) & self._material.is_new())[split.parts <= part]
         best = 0 if part is Part.TRAIN else self._journal.best_epoch
         stage = stages.refit_stage(_name(part), config, *shared, is_new, best)
+        if self._material.earlier and config.train.optimizer == "adagrad":
+            # It lacks Adagrad's sums, which would by now have shortened the steps.
+            stage = replace(stage, pace=stages.REFIT_PACE / 3)
         if part is Part.TRAIN and config.split.after is None:
             # Which events are new is unknown, so validation says when to stop.
             stage = replace(stage, watch=stages.watcher(config, split, *shared))
@@ -165,7 +170,7 @@ class RatingLearner:
             ratings.RatingObjective(self._model, config, self._mesh, entries),
             Constants(arrays, NO_TRAITS),
             self._users or items,
-            functools.partial(ratings.row_batches, matrix, rows),
+            functools.partial(ratings.epoch_of, matrix, rows),
             epochs,
             watch,
             cycle=((None,) * (1 + (config.train.refeeds or 0)),),
@@ -183,6 +188,8 @@ class RatingLearner:
         return stages.refit_epochs(self._config, best), stages.REFIT_PACE
 
     def _watch(self, queries: RatingQueries, weights: Any) -> Metrics:
+        whole = jax.tree.map(to_host, weights)
+        weights = map_tables(lambda table: table[: self._model.columns], whole)
         return queries.errors(Predictor(self._model, self.fitted(weights).weights))
 
     def fitted(self, weights: Any) -> Fitted:

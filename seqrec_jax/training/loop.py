@@ -1,31 +1,33 @@
 """The one training loop. A batch depends on the seed, stage, epoch and step alone."""
 
 import functools
-import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
-from jax.sharding import Mesh
 
 from seqrec_jax.config.schema import Config
-from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
+from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.errors import NotANumberError
-from seqrec_jax.parallel.mesh import replicated
+from seqrec_jax.models.placement import on_mesh
+from seqrec_jax.parallel import processes
 from seqrec_jax.ranking.evaluation import candidates_of
 from seqrec_jax.ranking.fitted import Fitted
 from seqrec_jax.training.checkpoints import Journal, Snapshots
+from seqrec_jax.training.feed import STEPS_PER_CALL, Call, calls_of
+from seqrec_jax.training.inheritance import new_rows, overlaid, renumbered
 from seqrec_jax.training.interrupts import deferred_interrupts
 from seqrec_jax.training.optimizers import paces
+from seqrec_jax.training.profiling import Profiler
 from seqrec_jax.training.progress import Progress
 from seqrec_jax.training.schedules import Updates
-from seqrec_jax.training.sparse import map_tables
 from seqrec_jax.training.stages import Stage
-from seqrec_jax.training.step import STEPS_PER_CALL, Stepper
+from seqrec_jax.training.step import TrainState
+from seqrec_jax.training.stepper import Stepper
 
 _AVERAGES_PER_EPOCH = 16
 _CURE = "lower --train.learning_rate"
@@ -49,16 +51,17 @@ class Loop:
     def __init__(
         self,
         config: Config,
-        mesh: Mesh,
         progress: Progress,
         snapshots: Snapshots | None = None,
         on_log: Callable[[list[dict[str, Any]]], None] | None = None,
         pretrained: Any = None,
         earlier: Fitted | None = None,
+        profiler: Profiler | None = None,
     ) -> None:
         """`pretrained` weights stand in for a stage of pre-training. With an `earlier`
         model, the first stage starts from its weights."""
-        self._config, self._mesh, self._progress = config, mesh, progress
+        self._config, self._progress = config, progress
+        self._profiler = profiler or Profiler(None)
         self._snapshots, self._on_log = snapshots, on_log
         self._vocabulary: Vocabulary | None = None
         self._pretrained, self._earlier = pretrained, earlier
@@ -68,17 +71,21 @@ class Loop:
     def run(self, stage: Stage) -> Any:
         """Trains to the end of a stage, and returns the weights to keep."""
         self._enter(stage)
-        while not self._finished(stage):
-            with deferred_interrupts(self._snapshots is not None) as caught:
-                self._epoch(stage, caught)
-                if caught:
-                    self._save()
-                    self._progress.note(
-                        f"Stopped at step {self.journal.step}; run again to resume."
-                    )
-        self.trees["state"] = self._stepper.to_host(self.trees["state"])
+        try:
+            while not self._finished(stage):  # Again, if a signal's handler returns.
+                with deferred_interrupts(self._snapshots is not None) as self._signals:
+                    while self._epoch(stage) and not self._finished(stage):
+                        pass
+        finally:
+            self._profiler.stop()
+            if self._snapshots:
+                self._snapshots.wait()
         if not stage.watch:
-            self.trees["best"] = _to_host(self._weights())
+            self.trees["best"] = self._stepper.weights_to_host(self._weights())
+        self.trees["average"] = None
+        self.trees["state"] = self._stepper.to_host(
+            self.trees["state"]._replace(weights=self.trees["best"])
+        )
         self.journal.stage += 1
         self.journal.epoch = self.journal.stage_step = 0
         self.journal.best_score = Journal.best_score
@@ -88,66 +95,83 @@ class Loop:
         return kept
 
     def _enter(self, stage: Stage) -> None:
-        self._stepper = Stepper(stage.objective, stage.constants)
+        self._stepper = stepper = Stepper(stage.objective, stage.constants)
+        if saved := self._saved:
+            self.trees["state"] = stepper.to_devices(saved.pop("state"))
+            for name in list(saved):
+                self.trees[name] = stepper.as_weights(saved.pop(name))
+        else:
+            leaves = jax.tree.leaves(self._first_state(stage))
+            self.trees["state"] = stepper.to_devices(leaves)
+        self._vocabulary, average = stage.vocabulary, None
+        if self._config.train.averaging:
+            average = self.trees.get("average") or self.trees["state"].weights
+            average = jax.tree.map(jnp.copy, on_mesh(average, stage.objective.mesh))
+        self.trees["average"] = average
+
+    def _first_state(self, stage: Stage) -> TrainState:
         with self._compiling():
             state = self._stepper.initial_state()
-        if self._saved:
-            for name, leaves in self._saved.items():
-                like = state if name == "state" else state.weights
-                self.trees[name] = jax.tree.unflatten(jax.tree.structure(like), leaves)
-            state, self._saved = self.trees["state"], {}
-        else:
-            if self._vocabulary is not None:
-                kept = self.trees["state"]._replace(weights=self.trees.pop("best"))
-                old_rows = self._vocabulary.encode(stage.vocabulary.ids)
-                state = _renumbered(kept, state, old_rows)
-            elif earlier := self._earlier:
-                kept = _overlaid(state.weights, earlier.weights)
-                old_rows = earlier.vocabulary.encode(stage.vocabulary.ids)
-                weights = _renumbered(kept, state.weights, old_rows)
-                state = state._replace(weights=weights)
-            elif self._pretrained:
-                self.trees["pretrained"] = _overlaid(state.weights, self._pretrained)
-                state = state._replace(weights=self.trees["pretrained"])
-            self.trees["average"] = (
-                state.weights if self._config.train.averaging else None
-            )
-        self._vocabulary = stage.vocabulary
-        self.trees["state"] = self._stepper.to_devices(state)
-        average = _to_host(self.trees.get("average"))
-        self.trees["average"] = jax.device_put(average, replicated(self._mesh))
+        if self._vocabulary is not None:
+            old_rows = self._vocabulary.encode(stage.vocabulary.ids)
+            # Rebound, so that the fresh tables are gone before others are made.
+            state = new_rows(self._stepper.to_host(state), old_rows)
+            del self.trees["best"]
+            return renumbered(self.trees.pop("state"), state, old_rows)
+        if not (self._earlier or self._pretrained):
+            return state
+        fresh = self._stepper.weights_to_host(state.weights)
+        if not self._earlier:
+            self.trees["pretrained"] = overlaid(fresh, self._pretrained)
+            return state._replace(weights=self.trees["pretrained"])
+        old_rows = self._earlier.vocabulary.encode(stage.vocabulary.ids)
+        kept = overlaid(fresh, self._earlier.weights)
+        weights = renumbered(kept, new_rows(fresh, old_rows), old_rows)
+        return state._replace(weights=weights)
 
     def _finished(self, stage: Stage) -> bool:
         journal, patience = self.journal, self._config.train.patience
         stale = journal.epoch - journal.best_epoch if stage.watch else 0
         return journal.epoch >= stage.epochs or bool(patience and stale >= patience)
 
-    def _epoch(self, stage: Stage, interrupts: list[int]) -> None:
-        """Trains to the end of the current epoch, or until interrupted."""
+    def _epoch(self, stage: Stage) -> bool:
+        """Trains to the end of the current epoch. False, if a signal stopped it."""
         journal, clock = self.journal, time.perf_counter()
         rng = np.random.default_rng([self._config.seed, journal.stage, journal.epoch])
-        batches = stage.batches(rng)
-        steps, targets = len(batches.weights), int(batches.weights.sum(dtype=np.int64))
+        steps, targets, _ = epoch = stage.epoch(rng)
         updates = stage.cycle[journal.epoch % len(stage.cycle)]
         title = f"{stage.name} epoch {journal.epoch + 1}/{stage.epochs}"
         with self._progress.bar(title, journal.epoch_step, steps) as show:
-            for start in range(journal.epoch_step, steps, STEPS_PER_CALL):
+            for call in calls_of(epoch, journal.epoch_step, stage.objective):
                 compiled_before = journal.compile_seconds
-                some = operator.itemgetter(slice(start, start + STEPS_PER_CALL))
-                self._steps(
-                    jax.tree.map(some, batches), self._paces(stage, steps), updates
-                )
+                self._steps(call, self._paces(stage, steps), updates)
                 self._average(steps)
                 began, clock = clock, time.perf_counter()
                 compiling = journal.compile_seconds - compiled_before
                 journal.epoch_seconds += clock - began - compiling
                 done = journal.epoch_step
                 show(done, targets * done / steps / journal.epoch_seconds)
-                if interrupts:
-                    return
-                if self._snapshots and self._snapshots.due():
-                    self._save()
+                if self._stops(may_save=True):
+                    return False
         self._end_epoch(stage, targets)
+        return not self._stops(may_save=False)
+
+    def _stops(self, may_save: bool) -> bool:
+        """Saves if a snapshot is due or a signal came, to this process or another."""
+        if not (snapshots := self._snapshots):
+            return False
+        signal, due = processes.highest(
+            max(self._signals, default=0), may_save and snapshots.due()
+        )
+        if signal or due:
+            snapshots.save(self.journal, self._on_host)
+        if signal:
+            snapshots.wait()
+            step = self.journal.step
+            self._progress.note(f"Stopped at step {step}; run again to resume.")
+            processes.wait_for_all()
+            self._signals.append(signal)
+        return bool(signal)
 
     def _paces(self, stage: Stage, epoch_steps: int) -> np.ndarray:
         """The factors on the learning rate for the next call's steps."""
@@ -157,15 +181,16 @@ class Loop:
         epochs = journal.epoch + (journal.epoch_step + ahead) / epoch_steps
         return paces(self._config.train, journal.stage_step + ahead, epochs)
 
-    def _steps(self, batches: Any, paces: np.ndarray, updates: Updates) -> None:
-        journal, state, steps = self.journal, self.trees["state"], len(batches.weights)
+    def _steps(self, call: Call, paces: np.ndarray, updates: Updates) -> None:
+        journal, steps = self.journal, call.steps
         if updates not in self._stepper.compiled:
             with self._compiling():
-                self._stepper.compile(state, batches, updates)
-        self.trees["state"], found = self._stepper(
-            state, batches, journal.step, paces, updates
-        )
-        losses = np.asarray(found)
+                self._stepper.compile(call, updates)
+        with self._profiler.call(journal.step):
+            self.trees["state"], found = self._stepper(
+                self.trees["state"], call, journal.step, paces, updates
+            )
+            losses = np.asarray(found)
         if not np.isfinite(losses).all():
             step = journal.step + 1 + np.isfinite(losses).argmin()
             raise NotANumberError(f"The loss is NaN at step {step}; {_CURE}.")
@@ -216,41 +241,25 @@ class Loop:
             if score > journal.best_score:
                 journal.best_score = score
                 journal.best_epoch = journal.epoch
-                self.trees["best"] = _to_host(self._weights())
+                self.trees["best"] = None  # Its memory is free for the next.
+                # A view of the weights themselves would keep steps from reusing them.
+                own = jax.tree.map(jnp.copy, self._weights())
+                self.trees["best"] = self._stepper.weights_to_host(own)
         journal.epoch_step, journal.epoch_loss, journal.epoch_seconds = 0, 0.0, 0.0
         journal.log.append(entry)
         if self._on_log:
             self._on_log(journal.log)
         self._progress.epoch(entry, stage.epochs, monitor, candidates_of(self._config))
 
-    def _save(self) -> None:
-        assert self._snapshots
-        state = self._stepper.to_host(self.trees["state"])
-        self._snapshots.save(self.journal, self.trees | {"state": state})
+    def _on_host(self) -> dict[str, Any]:
+        state, average = self.trees["state"], self.trees["average"]
+        return self.trees | {
+            "state": self._stepper.to_host(state),
+            "average": average and self._stepper.weights_to_host(average),
+        }
 
     @contextmanager
     def _compiling(self) -> Iterator[None]:
         began = time.perf_counter()
         yield
         self.journal.compile_seconds += time.perf_counter() - began
-
-
-def _to_host(tree: Any) -> Any:
-    return jax.tree.map(np.array, tree)
-
-
-def _overlaid(fresh: Any, pretrained: Any) -> Any:
-    """`fresh` weights, but those that `pretrained` has under the same name."""
-    own, given = map(traverse_util.flatten_dict, (fresh, pretrained))
-    return traverse_util.unflatten_dict({k: given.get(k, v) for k, v in own.items()})
-
-
-def _renumbered(kept: Any, fresh: Any, old_rows: np.ndarray) -> Any:
-    """`kept` for another vocabulary. Items that it lacks get rows from `fresh`."""
-    known = old_rows != UNKNOWN
-
-    def merge(fresh_table: np.ndarray, kept_table: np.ndarray) -> np.ndarray:
-        fresh_table[known] = kept_table[old_rows[known]]
-        return fresh_table
-
-    return map_tables(merge, fresh, kept)

@@ -21,7 +21,8 @@ from seqrec_jax.losses import Candidates, NegativeSampler, PositionSampler
 from seqrec_jax.losses.blocked import Loss
 from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.parallel.backend import backend
-from seqrec_jax.training.objective import Objective, Outcome
+from seqrec_jax.parallel.shards import table_rows
+from seqrec_jax.training.objective import Epoch, Objective, Outcome
 
 Sampler = NegativeSampler | PositionSampler | None
 
@@ -52,21 +53,21 @@ class PackedObjective(Objective):
     def dtype(self) -> str:
         return self.config.train.precision or backend().precision
 
-    def batches(
-        self, track: Track, windows: Windows, rng: np.random.Generator
-    ) -> Batch:
-        """An epoch, as arrays of `[steps, rows, length]`."""
-        items = track.sequences.items
+    def epoch(self, track: Track, windows: Windows, rng: np.random.Generator) -> Epoch:
         shuffler = rng if self.config.train.shuffle else None
         if shuffler is not None:
             windows = windows.take(shuffler.permutation(len(windows.starts)))
         if reading_of(self.config.model) != "separate":  # A user takes many steps.
             windows = packing.shortest_last(windows, self.shape[0])
         if self.config.train.window:
-            batches = packing.session_parallel_batches(items, windows, *self.shape)
+            layout = packing.session_parallel(windows, *self.shape)
         else:
-            batches, _ = packing.packed_batches(items, windows, *self.shape, shuffler)
-        return track.complete(batches)
+            layout = packing.packed(windows, *self.shape, shuffler)
+
+        def batches(steps: slice, rows: slice) -> Batch:
+            return track.complete(layout.fill(track.sequences.items, steps, rows))
+
+        return Epoch(len(layout.row_starts), int(windows.counted.sum()), batches)
 
 
 @dataclass(frozen=True)
@@ -145,8 +146,12 @@ class NextItemObjective(PackedObjective):
             # Bloom's loss: a softmax over the rows, less the mean score of the code.
             mean = functools.partial(jnp.multiply, 1 / traits.codes.shape[1])
             targets = Candidates(targets.ids, *jax.tree.map(mean, targets[1:]))
-            each_row = Traits(codes=jnp.arange(units)[:, None])
-            others = self._candidates(weights, each_row, key, None, None, None)
+            every = jnp.arange(units)
+            each_row = Traits(codes=every[:, None])
+            others = self._candidates(weights, each_row, key, None, None, every)
+        elif ids.negatives is None:
+            every = jnp.arange(table_rows(self.items, self.mesh))
+            others = scored(None, jnp.where(every < self.items, every, -1))
         else:
             others = scored(rows.negatives, ids.negatives)
         if self.config.loss.mask_hits is False:
@@ -170,19 +175,16 @@ class NextItemObjective(PackedObjective):
         key: jax.Array,
         sampler: Sampler,
         rows: jax.Array | None,
-        ids: jax.Array | None,
+        ids: jax.Array,
     ) -> Candidates:
         # Keyed by item, a target has the same dropout as its copy among the others.
-        named = jnp.arange(self.items) if ids is None else ids
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, named.ravel())
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, ids.ravel())
         found: Any = self.model.apply(weights, rows, traits, keys, method="candidates")
         vectors, bias = found
         if isinstance(sampler, NegativeSampler) and self.config.loss.log_q:
             correction = self.config.loss.log_q * sampler.log_q_V[ids]
             bias = -correction if bias is None else bias - correction
-        return Candidates(
-            jnp.arange(len(vectors)) if ids is None else ids, vectors, bias
-        )
+        return Candidates(ids, vectors, bias)
 
 
 def loss_function(config: LossConfig, items: int, negatives: int) -> Loss:

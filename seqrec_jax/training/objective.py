@@ -1,5 +1,6 @@
 """An objective says what is predicted, and from which batches. A step asks it this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +9,14 @@ from jax.sharding import Mesh
 
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data.traits import Traits
+
+
+class Epoch(NamedTuple):
+    """`batches(steps, rows)` builds only those slices, as arrays of `[steps, rows]`."""
+
+    steps: int
+    targets: int
+    batches: Callable[[slice, slice], Any]
 
 
 class Outcome(NamedTuple):

@@ -17,7 +17,7 @@ from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.autoencoder import Autoencoder
 from seqrec_jax.models.tables import TABLES
 from seqrec_jax.training.entries import Entries
-from seqrec_jax.training.objective import Objective, Outcome
+from seqrec_jax.training.objective import Epoch, Objective, Outcome
 
 
 class Matrix(NamedTuple):
@@ -62,13 +62,16 @@ def strata(matrix: sparse.csr_array, rows: int) -> np.ndarray:
     return np.pad(order, (0, -len(order) % rows), constant_values=-1).reshape(rows, -1)
 
 
-def row_batches(
-    matrix: sparse.csr_array, rows: int, rng: np.random.Generator
-) -> RowBatch:
-    """An epoch, as arrays of `[steps, rows]`."""
-    chosen = rng.permuted(strata(matrix, rows), axis=1).T
-    lengths = np.append(np.diff(matrix.indptr), 0)[chosen]
-    return RowBatch(np.maximum(chosen, 0).astype(np.int32), lengths.astype(np.int32))
+def epoch_of(matrix: sparse.csr_array, rows: int, rng: np.random.Generator) -> Epoch:
+    chosen = rng.permuted(strata(matrix, rows), axis=1).T.astype(np.int32)
+    lengths = np.append(np.diff(matrix.indptr), 0).astype(np.int32)
+
+    def batches(steps: slice, rows: slice) -> RowBatch:
+        return RowBatch(
+            np.maximum(chosen[steps, rows], 0), lengths[chosen[steps, rows]]
+        )
+
+    return Epoch(len(chosen), matrix.nnz, batches)
 
 
 def most_entries(matrix: sparse.csr_array, rows: int) -> int:
@@ -139,7 +142,8 @@ class RatingObjective(Objective):
         else:
             ratings = task.outputs_BxC
             predicted = outputs_BxC = model(ratings, True)
-            counted = jnp.broadcast_to(task.real_B[:, None], ratings.shape)
+            real_C = jnp.arange(ratings.shape[1]) < self.model.columns
+            counted = task.real_B[:, None] & real_C
         value = losses.masked_squared_error(predicted, ratings, where=counted)
         if l2 := self.config.train.l2:
             squares = sum((w * w).sum() for w in jax.tree.leaves(weights) if w.ndim > 1)

@@ -9,6 +9,7 @@ import optax
 
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.models.reranker import FOLDS, Reranker
+from seqrec_jax.parallel.mesh import to_host
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.ranking.blended import BlendScorer, folds_of
 from seqrec_jax.ranking.evaluation import Queries
@@ -45,7 +46,7 @@ def examples(ranker: Ranker, split: Split, seed: int) -> Examples | None:
         return None
     size, found = 0, None
     for rows, block in ranker.in_blocks(scorer.evidence, histories.take(chosen)):
-        (items, _, mixed), features = jax.device_get(block)
+        (items, _, mixed), features = jax.tree.map(to_host, block)
         own = chosen[rows]
         is_target = items[: len(own)] == queries.targets[own, None]
         hit, places = np.nonzero(is_target & (mixed[: len(own)] > 0))

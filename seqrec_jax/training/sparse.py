@@ -1,25 +1,29 @@
 """Reads and writes only the rows of tables that a step uses."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
 
 from seqrec_jax.data.traits import Traits
+from seqrec_jax.models.placement import map_tables
 from seqrec_jax.models.tables import TABLES, TABLES_BY_TRAIT
+from seqrec_jax.parallel import shards
+from seqrec_jax.parallel.mesh import MODEL_AXIS
+
+_SPLIT, _WHOLE = PartitionSpec(MODEL_AXIS), PartitionSpec()
 
 
-def map_tables(function: Any, tree: Any, *others: Any, kind: str = TABLES) -> Any:
-    """Maps the leaves of one kind of table, in weights or in an optimiser's state.
-
-    Every other leaf is taken from the last of the trees.
-    """
-
-    def visit(path: Any, *leaves: Any) -> Any:
-        in_table = any(getattr(step, "key", None) == kind for step in path)
-        return function(*leaves) if in_table else leaves[-1]
-
-    return jax.tree.map_with_path(visit, tree, *others)
+def _on_shards(
+    function: Callable[..., jax.Array], mesh: Mesh, out: PartitionSpec, *arguments: Any
+) -> jax.Array:
+    """The first argument is a table. Only the rows in use travel between devices."""
+    if mesh.shape[MODEL_AXIS] > 1:
+        specs = _SPLIT, *[_WHOLE] * len(arguments[1:])
+        function = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=out)
+    return function(*arguments)
 
 
 class Rows(NamedTuple):
@@ -41,24 +45,30 @@ class Rows(NamedTuple):
         flat = jnp.concatenate([leaf.ravel() for leaf in leaves])
         if len(flat) >= size:  # The table itself is the smaller one.
             rows, used = jnp.arange(size), jnp.zeros(size, bool).at[flat].set(True)
-            return cls(jnp.where(used, rows, 0), jnp.where(used, rows, size)), ids
+            return cls(
+                jnp.where(used, rows, 0), jnp.where(used, rows, shards.NOWHERE)
+            ), ids
         rows = jnp.arange(len(flat))
         # One integer for each item is far cheaper than the sort in `jnp.unique`.
         first_row_V = jnp.full(size, len(flat)).at[flat].min(rows)
-        write_to = jnp.where(first_row_V[flat] == rows, flat, size)
+        write_to = jnp.where(first_row_V[flat] == rows, flat, shards.NOWHERE)
         return cls(flat, write_to), jax.tree.map(lambda leaf: first_row_V[leaf], ids)
 
-    def read(self, tree: Any, kind: str = TABLES) -> Any:
-        return map_tables(lambda table: table[self.ids], tree, kind=kind)
+    def read(self, tree: Any, mesh: Mesh, kind: str = TABLES) -> Any:
+        def rows(table: jax.Array) -> jax.Array:
+            return _on_shards(shards.rows, mesh, _WHOLE, table, self.ids)
 
-    def write(self, tree: Any, updated: Any, kind: str = TABLES) -> Any:
+        return map_tables(rows, tree, kinds=(kind,))
+
+    def write(self, tree: Any, updated: Any, mesh: Mesh, kind: str = TABLES) -> Any:
         """`updated`, which came from `read(tree)`, put back into the whole tables."""
-        return map_tables(
-            lambda table, rows: table.at[self.write_to].set(rows, mode="drop"),
-            tree,
-            updated,
-            kind=kind,
-        )
+
+        def put(table: jax.Array, rows: jax.Array) -> jax.Array:
+            return _on_shards(
+                shards.with_rows, mesh, _SPLIT, table, self.write_to, rows
+            )
+
+        return map_tables(put, tree, updated, kinds=(kind,))
 
 
 class Selection(NamedTuple):
@@ -88,12 +98,12 @@ class Selection(NamedTuple):
                 traits = traits._replace(**{trait: numbers})
         return cls(rows, traits), renumbered
 
-    def read(self, tree: Any) -> Any:
+    def read(self, tree: Any, mesh: Mesh) -> Any:
         for kind, rows in self.rows.items():
-            tree = rows.read(tree, kind)
+            tree = rows.read(tree, mesh, kind)
         return tree
 
-    def write(self, tree: Any, updated: Any) -> Any:
+    def write(self, tree: Any, updated: Any, mesh: Mesh) -> Any:
         for kind, rows in self.rows.items():
-            updated = rows.write(tree, updated, kind)
+            updated = rows.write(tree, updated, mesh, kind)
         return updated

@@ -22,7 +22,7 @@ from seqrec_jax.ranking.metrics import Metrics, metrics_of
 from seqrec_jax.training.cloze import ClozeObjective
 from seqrec_jax.training.material import Learned
 from seqrec_jax.training.next_item import NextItemObjective
-from seqrec_jax.training.objective import Objective
+from seqrec_jax.training.objective import Epoch, Objective
 from seqrec_jax.training.pretraining import PretrainingObjective
 from seqrec_jax.training.schedules import ALL_AT_ONCE, Updates, phases
 from seqrec_jax.training.step import Constants
@@ -30,6 +30,8 @@ from seqrec_jax.training.step import Constants
 # Early stopping watches a fixed sample where all queries would outlast an epoch.
 _WATCHED_QUERIES = 25_000
 _WATCHED_POSITIONS = 500_000
+_SCORES_PER_TARGET = 4000  # Training on a target takes longer than ranking this many.
+_FEWEST_WATCHED = 1000
 # With less replay or full steps, a refit overfits the new events and scores worse than
 # no refit at all.
 _REPLAYED_PER_NEW = 3
@@ -45,9 +47,9 @@ class Stage:
       objective: With the model that it trains.
       constants: What all its steps read.
       vocabulary: The rows of its tables. It may have more than the last stage's.
-      batches: An epoch's batches, given its random numbers.
+      epoch: An epoch's batches, given its random numbers.
       epochs: The most epochs.
-      watch: Validation metrics for some weights. Without it, the last epoch is kept.
+      watch: Validation metrics for weights on the mesh. Without it, the last are kept.
       cycle: The updates that its epochs cycle through.
       pace: A constant factor on the learning rate, in place of the configured course.
       pretrains: Whether the next stage takes only the weights that it has a use for.
@@ -57,7 +59,7 @@ class Stage:
     objective: Objective
     constants: Constants
     vocabulary: Vocabulary
-    batches: Callable[[np.random.Generator], Any]
+    epoch: Callable[[np.random.Generator], Epoch]
     epochs: int
     watch: Callable[[Any], Metrics] | None = None
     cycle: tuple[Updates, ...] = (ALL_AT_ONCE,)
@@ -80,7 +82,7 @@ def training_stages(
             objective_of(phase.model, config, mesh),
             Constants(objective.sampler(vocabulary.counts, track.sequences), traits),
             vocabulary,
-            functools.partial(objective.batches, track, windows),
+            functools.partial(objective.epoch, track, windows),
             config.train.epochs,
             watch and functools.partial(watch, model=phase.model),
             phase.cycle,
@@ -119,7 +121,9 @@ def _affordable(
     size = len(queries.targets)
     positions = queries.histories.positions(config.model.max_length, model.causal)
     budget = max(training_targets, _WATCHED_POSITIONS)
-    wanted = min(_WATCHED_QUERIES, int(size * budget / max(positions, 1)))
+    scored = _SCORES_PER_TARGET * training_targets // model.head.items
+    encoded = int(size * budget / max(positions, 1))
+    wanted = min(_WATCHED_QUERIES, encoded, max(scored, _FEWEST_WATCHED))
     if size <= wanted:
         return queries
     rng = np.random.default_rng(config.seed)
@@ -147,7 +151,7 @@ def pretraining_stage(
         objective,
         Constants(objective.sampler(track.sequences), traits),
         vocabulary,
-        functools.partial(objective.batches, track, objective.windows(track.sequences)),
+        functools.partial(objective.epoch, track, objective.windows(track.sequences)),
         own.epochs,
         pretrains=True,
     )
@@ -175,16 +179,11 @@ def refit_stage(
     older = older._replace(starts=np.flatnonzero(~is_new)[older.starts])
     share = _REPLAYED_PER_NEW * new.counted.sum() / max(older.counted.sum(), 1)
 
-    def batches(rng: np.random.Generator) -> Any:
+    def epoch(rng: np.random.Generator) -> Epoch:
         replayed = older.take(rng.random(len(older.starts)) < share)
         both = Windows(*map(np.concatenate, zip(replayed, new, strict=True)))
-        return objective.batches(
-            track, both.take(rng.permutation(len(both.starts))), rng
-        )
+        return objective.epoch(track, both.take(rng.permutation(len(both.starts))), rng)
 
     constants = Constants(objective.sampler(vocabulary.counts, sequences), traits)
     epochs = refit_epochs(config, best_epoch) if len(new.starts) else 0
-    # A warm start lacks Adagrad's sums, which would by now have shortened the steps.
-    restarts = config.warm_start and config.train.optimizer == "adagrad"
-    pace = REFIT_PACE / 3 if restarts else REFIT_PACE
-    return Stage(name, objective, constants, vocabulary, batches, epochs, pace=pace)
+    return Stage(name, objective, constants, vocabulary, epoch, epochs, pace=REFIT_PACE)

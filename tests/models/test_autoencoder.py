@@ -9,6 +9,7 @@ from seqrec_jax.config import settings
 from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.resolve import resolve
 from seqrec_jax.config.schema import FLAGS
+from seqrec_jax.data.packing import ALL
 from seqrec_jax.data.traits import NO_TRAITS
 from seqrec_jax.models.autoencoder import Autoencoder, deep_autoencoder
 from seqrec_jax.models.build import build_model
@@ -16,7 +17,8 @@ from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.training import ratings
 from seqrec_jax.training.entries import Entries
-from seqrec_jax.training.step import Constants, Stepper, train_step
+from seqrec_jax.training.step import Constants, train_step
+from seqrec_jax.training.stepper import Stepper
 from tests.models.test_encoders import random_weights
 
 
@@ -92,7 +94,7 @@ def test_sparse_products_have_the_dense_values_and_gradients(backend, monkeypatc
 
 def test_an_epoch_has_each_row_once_and_fits_its_entries():
     matrix = random_matrix(50, 30, np.linspace(0, 1, 50)[:, None] ** 3)
-    batches = ratings.row_batches(matrix, 8, np.random.default_rng(0))
+    batches = ratings.epoch_of(matrix, 8, np.random.default_rng(0)).batches(ALL, ALL)
     assert sorted(batches.rows[batches.weights > 0]) == list(range(50))
     assert batches.weights.sum() == matrix.nnz
     assert batches.weights.sum(1).max() <= ratings.most_entries(matrix, 8)
@@ -121,7 +123,7 @@ def test_a_step_is_plain_gradient_descent(columns, density, refeeds, l2):
     arrays = ratings.Matrix(matrix.indptr, matrix.indices, matrix.data)
     constants, updates = Constants(arrays, NO_TRAITS), (None,) * (1 + refeeds)
     state = Stepper(objective, constants).initial_state()
-    batches = ratings.row_batches(matrix, 6, np.random.default_rng(0))
+    batches = ratings.epoch_of(matrix, 6, np.random.default_rng(0)).batches(ALL, ALL)
     found, _ = jax.jit(train_step, static_argnums=(0, 1))(
         objective,
         updates,

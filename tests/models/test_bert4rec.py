@@ -10,7 +10,7 @@ from seqrec_jax.models.bert4rec import bert4rec
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.training.cloze import hide, mask_counts
 from tests.models.test_encoders import random_weights, row
-from tests.training.test_step import NO_TRAITS, setup
+from tests.training.test_step import NO_TRAITS, first_batch, setup
 
 MODEL = bert4rec(20, 8, max_length=9, inner_dim=8)
 
@@ -25,8 +25,7 @@ def cloze(lists, **options):
     objective, *_ = setup("bert4rec", 20, **options)
     sequences = Sequences.from_lists(lists)
     windows, rng = objective.windows(sequences), np.random.default_rng(0)
-    batches = objective.batches(Track.apart(sequences), windows, rng)
-    return objective, jax.tree.map(lambda x: x[0], batches)
+    return objective, first_batch(objective.epoch(Track.apart(sequences), windows, rng))
 
 
 def test_how_many_items_are_hidden():

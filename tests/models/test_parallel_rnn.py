@@ -12,7 +12,7 @@ from seqrec_jax.models.parallel_rnn import first_subnets, parallel_rnn
 from seqrec_jax.models.recurrent import gru4rec
 from seqrec_jax.models.tables import TermTable
 from seqrec_jax.training.loop import Loop
-from seqrec_jax.training.step import Stepper
+from seqrec_jax.training.stepper import Stepper
 from tests.logs import ITEMS, ids, train, walks, write_log
 from tests.models.test_encoders import random_weights, row
 from tests.training.test_step import random_traits

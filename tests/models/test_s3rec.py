@@ -15,7 +15,7 @@ from seqrec_jax.training.material import Learned
 from seqrec_jax.training.stages import pretraining_stage
 from tests.logs import train, walks, write_log
 from tests.models.test_encoders import random_weights, row
-from tests.training.test_step import setup
+from tests.training.test_step import first_batch, setup
 
 LISTS = [[0, 1, 2, 3, 4, 5], [6, 7], [8, 9, 10], [11]]
 # Item i has the attributes i % 2 and 2 + i % 3, but item 9 has none.
@@ -33,7 +33,7 @@ def pretraining(**options):
     vocabulary = Vocabulary(list(map(str, range(12))), np.ones(12))
     learned = Learned(vocabulary, TRAITS, Track.apart(Sequences.from_lists(LISTS)))
     stage = pretraining_stage(usual.config, usual.model, learned, usual.mesh)
-    batch = jax.tree.map(lambda x: x[0], stage.batches(np.random.default_rng(0)))
+    batch = first_batch(stage.epoch(np.random.default_rng(0)))
     return stage.objective, stage.constants.sampler, batch
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import seqrec_jax as seqrec
 from seqrec_jax.config.settings import as_flags
-from seqrec_jax.training.step import Stepper
+from seqrec_jax.training.stepper import Stepper
 from tests.logs import (
     RATED_HEADER,
     quick_settings,

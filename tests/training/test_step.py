@@ -7,9 +7,8 @@ import pytest
 from seqrec_jax.config import settings
 from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.resolve import resolve
-from seqrec_jax.config.schema import TrainConfig
+from seqrec_jax.config.schema import MeshConfig, TrainConfig
 from seqrec_jax.data.bloom import bloom_codes
-from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.timelines import Track
 from seqrec_jax.data.traits import NO_TRAITS, Traits
@@ -17,14 +16,17 @@ from seqrec_jax.models.build import build_model
 from seqrec_jax.models.next_item import subnet_of
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.parallel.random import hashed_key
+from seqrec_jax.training.feed import call_of
 from seqrec_jax.training.next_item import Ids, loss_function
 from seqrec_jax.training.optimizers import adagrad, make_optimizer, paces
 from seqrec_jax.training.schedules import ALL_AT_ONCE, phases
 from seqrec_jax.training.sparse import Rows
 from seqrec_jax.training.stages import objective_of
-from seqrec_jax.training.step import Constants, Stepper, train_step
+from seqrec_jax.training.step import Constants, train_step
+from seqrec_jax.training.stepper import Stepper
 from tests.logs import quick_settings
 
+MESH = make_mesh(MeshConfig(data=1))
 SEQUENCES = Sequences.from_lists([[5, 6, 5, 7], [7, 7, 8], [9, 5]])
 
 
@@ -38,11 +40,13 @@ def setup(model, items, traits=NO_TRAITS, **options):
         build_model(config.model, items, traits), config, make_mesh(config.mesh)
     )
     windows = objective.windows(SEQUENCES)
-    batches = objective.batches(
-        Track.apart(SEQUENCES), windows, np.random.default_rng(0)
-    )
+    epoch = objective.epoch(Track.apart(SEQUENCES), windows, np.random.default_rng(0))
     constants = Constants(objective.sampler(np.ones(items), SEQUENCES), traits)
-    return objective, constants, batches
+    return objective, constants, epoch
+
+
+def first_batch(epoch):
+    return jax.tree.map(lambda x: x[0], epoch.batches(np.s_[:1], np.s_[:]))
 
 
 def random_traits(items, terms=500, codes=None):
@@ -55,11 +59,11 @@ def random_traits(items, terms=500, codes=None):
     )
 
 
-def first_step(objective, constants, batches, updates=ALL_AT_ONCE, state=None):
+def first_step(objective, constants, epoch, updates=ALL_AT_ONCE, state=None):
     """The states before and after."""
     state = state or Stepper(objective, constants).initial_state()
     batch, step = (
-        Batch(*(x[0] for x in batches)),
+        first_batch(epoch),
         jax.jit(train_step, static_argnums=(0, 1)),
     )
     return state, step(objective, updates, state, batch, constants, hashed_key(0))[0]
@@ -81,10 +85,10 @@ def test_adagrad_with_momentum_by_hand():
 def test_rows_sum_duplicates_and_leave_the_others_alone():
     tree = {"tables": {"t": jnp.arange(6.0)}, "params": jnp.array(1.0)}
     used, (first, second) = Rows.select((jnp.array([4, 1, 4]), jnp.array([[1]])), 6)
-    small = used.read(tree)
+    small = used.read(tree, MESH)
     assert small["tables"]["t"][first].tolist() == [4, 1, 4]
     changed = small["tables"]["t"].at[first].add(10).at[second].add(100)
-    written = used.write(tree, {"tables": {"t": changed}, "params": 2.0})
+    written = used.write(tree, {"tables": {"t": changed}, "params": 2.0}, MESH)
     assert written["tables"]["t"].tolist() == [0, 111, 2, 3, 24, 5]
     assert written["params"] == 2.0
 
@@ -107,11 +111,11 @@ def test_a_sparse_step_equals_the_dense_one(model, options):
         "train.optimizer": "adagrad",
     }
     options |= {"model.dropout": 0.0, "model.input_dropout": 0.0}
-    objective, constants, batches = setup(model, 40, traits, **options)
-    state, sparse = first_step(objective, constants, batches)
+    objective, constants, epoch = setup(model, 40, traits, **options)
+    state, sparse = first_step(objective, constants, epoch)
 
     batch, sampler, key = (
-        Batch(*(x[0] for x in batches)),
+        first_batch(epoch),
         constants.sampler,
         hashed_key(0),
     )
@@ -134,7 +138,7 @@ def test_a_sparse_step_equals_the_dense_one(model, options):
 def test_a_row_that_a_step_does_not_use_is_not_written(size):
     tree = {"tables": jnp.arange(float(size))}
     used, _ = Rows.select(jnp.array([2, 2, 0, 2]), size)
-    written = used.write(tree, {"tables": used.read(tree)["tables"] + 10})
+    written = used.write(tree, {"tables": used.read(tree, MESH)["tables"] + 10}, MESH)
     assert written["tables"][:3].tolist() == [10, 1, 12]
 
 
@@ -149,13 +153,13 @@ def test_a_row_that_a_step_does_not_use_is_not_written(size):
 )
 def test_a_sparse_step_copies_no_table(model, options):
     traits = random_traits(300_000, 1_000_000, options.get("model.bloom_rows"))
-    objective, constants, batches = setup(
+    objective, constants, epoch = setup(
         model, 300_000, traits, **options, **{"train.momentum": 0.5}
     )
     (phase,) = phases(objective.model, objective.config.train.schedule)
     stepper, updates = Stepper(objective, constants), phase.cycle[0]
-    stepper.compile(stepper.to_devices(stepper.initial_state()), batches, updates)
-    temporary = stepper.compiled[updates].memory_analysis().temp_size_in_bytes
+    compiled = stepper.compile(call_of(epoch, 0, objective), updates)
+    temporary = compiled.memory_analysis().temp_size_in_bytes
     assert temporary < 300_000 * 16 * 4 / 3
 
 
@@ -212,12 +216,12 @@ def test_gradients_are_clipped_by_their_norm():
 def test_accidental_hits_count_only_where_the_mask_is_off():
     def loss(mask_hits):
         options = {"loss": "bpr", "loss.negatives": 1, "loss.in_batch": 0}
-        objective, constants, batches = setup(
+        objective, constants, epoch = setup(
             "gru4rec", 40, **options, **{"loss.mask_hits": mask_hits}
         )
         state, batch = (
             Stepper(objective, constants).initial_state(),
-            Batch(*(x[0] for x in batches)),
+            first_batch(epoch),
         )
         ids = Ids(batch.items, np.full_like(batch.items, 7), np.array([7]))
         arguments = ids, ids, batch, state.carry, None, hashed_key(0)
