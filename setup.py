@@ -27,7 +27,8 @@ setup(
         "tensorflow-datasets>=4.9.10",  # It asks no cloud bucket by default.
     ],
     extras_require={
-        "test": ["pandas", "polars", "pyarrow", "pytest", "pytest-xdist"],
+        "plot": ["matplotlib>=3.8"],
+        "test": ["matplotlib", "pandas", "polars", "pyarrow", "pytest", "pytest-xdist"],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["seqrec = seqrec_jax.cli.main:main"]},

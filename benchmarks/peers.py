@@ -33,7 +33,7 @@ _FAIR_TO_PYTORCH = {
     "MALLOC_MMAP_MAX_": "0",
 }
 # RecTools' SASRec as `rectools_side.py` builds it.
-_SASREC = {
+SASREC = {
     "model": "sasrec",
     "model.dim": 64,
     "model.layers": 2,
@@ -44,7 +44,7 @@ _SASREC = {
     "model.attention_dropout": 0.2,
 }
 # The official settings for Diginetica, less the width.
-_GRU4REC = (
+GRU4REC = (
     "loss=bpr-max,constrained_embedding=True,elu_param=1,batch_size=128,"
     "dropout_p_embed=0.5,dropout_p_hidden=0.3,learning_rate=0.05,momentum=0.15,"
     "n_sample=2048,sample_alpha=0.3,bpreg=0.9"
@@ -85,7 +85,7 @@ def sasrec_rows(python: str, folder: Path) -> Iterator[Row]:
         split = split_of(benchmark)
         events = write_events(folder / "a.tsv", split.events, split.parts == Part.TRAIN)
         for negatives in (0, 256):
-            ours = _SASREC | {"data": benchmark, "model.max_length": length}
+            ours = SASREC | {"data": benchmark, "model.max_length": length}
             ours |= {"train.epochs": 3, "loss": "softmax"}
             if negatives:
                 ours |= {"loss": "sampled-softmax", "loss.negatives": negatives}
@@ -100,7 +100,7 @@ def sasrec_rows(python: str, folder: Path) -> Iterator[Row]:
 def ranking_rows(python: str, folder: Path) -> Iterator[Row]:
     split = split_of("beauty")
     path = write_events(folder / "a.tsv", split.events, split.parts < Part.TEST)
-    options = _SASREC | {"model.max_length": 50, "train.epochs": 1}
+    options = SASREC | {"model.max_length": 50, "train.epochs": 1}
     recommender = seqrec_jax.train(
         path, quiet=True, **options, split={"method": "leave-one-out"}
     )
@@ -131,7 +131,7 @@ def gru4rec_rows(
     targets = int((learned & split.scored).sum())
     our_epochs = -(-epochs // 2)
     for units in (100, 512):
-        parameters = f"{_GRU4REC},layers={units},n_epochs={epochs}"
+        parameters = f"{GRU4REC},layers={units},n_epochs={epochs}"
         arguments = train, "-t", validation, "-d", "cpu", "-ps", parameters
         output = run_peer(python, official / "run.py", *arguments)
         peer = statistics.harmonic_mean(map(float, re.findall(r"(\d+) e/s", output)))

@@ -10,24 +10,20 @@ import numpy as np
 
 from seqrec_jax import warm_start
 from seqrec_jax.config import settings
-from seqrec_jax.config.defaults.common import Statistics
-from seqrec_jax.config.models import find_model, reading_of
 from seqrec_jax.config.resolve import check, resolve
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data import overlap
-from seqrec_jax.data.sessions import require_returning_users, seconds_of
+from seqrec_jax.data.sessions import seconds_of
 from seqrec_jax.data.sources import (
-    has_catalogue,
-    load_catalogue,
     load_dataset,
     with_source,
 )
 from seqrec_jax.data.splits import Part, Split
-from seqrec_jax.errors import UsageError
 from seqrec_jax.introduction import introduction
 from seqrec_jax.models.tables import ALL_TABLES
 from seqrec_jax.parallel import processes
 from seqrec_jax.parallel.mesh import make_mesh
+from seqrec_jax.preparation import prepared, statistics_of
 from seqrec_jax.ranking.blended import COUNTS
 from seqrec_jax.ranking.evaluation import protocol_of
 from seqrec_jax.ranking.predictor import SUMMARY
@@ -36,7 +32,6 @@ from seqrec_jax.run_folder import Run, RunFolder
 from seqrec_jax.training.checkpoints import Journal, Snapshots
 from seqrec_jax.training.fit import fit, last_part, last_part_before_test
 from seqrec_jax.training.loop import Loop
-from seqrec_jax.training.material import Material
 from seqrec_jax.training.profiling import Profiler
 from seqrec_jax.training.progress import Progress
 
@@ -81,15 +76,11 @@ def train(
     dataset = load_dataset(source.reading(asked) if source else asked, table)
     start = source.start(dataset) if source else warm_start.Start(dataset)
     split, config, protocol, data_hash, *_ = start.dataset
-    statistics = split.statistics()._replace(has_catalogue=has_catalogue(config.data))
+    statistics = statistics_of(config, split)
     config = resolve(config, statistics, protocol)
-    _refuse_unsuitable_data(config, split, statistics)
-    material, catalogue_hash = Material(config, split), None
-    catalogue_facts: dict[str, Any] = {}
-    if _reads_catalogue(config):
-        catalogue = load_catalogue(config, split.events.item_ids, listing)
-        catalogue_hash = catalogue.fingerprint(split.events.item_ids)
-        material, catalogue_facts = Material.with_catalogue(config, split, catalogue)
+    material, catalogue_hash, catalogue_facts = prepared(
+        config, split, statistics, listing
+    )
     hashes = data_hash, catalogue_hash
     if folder:
         folder.check(config, *hashes)
@@ -152,28 +143,6 @@ def _require_one_run(config: Config, hashes: Any, folder: RunFolder | None) -> N
         "The processes have different flags or data; give them all the same.",
     )
     processes.require_same(folder and folder.finished, _UNSHARED)
-
-
-def _reads_catalogue(config: Config) -> bool:
-    entry, own = find_model(config.model.name), config.pretrain
-    if entry.pretrains:
-        named = config.data.items and has_catalogue(config.data)
-        return bool(named or ((own.aap or own.map) and not config.warm_start))
-    return config.model.max_terms is not None
-
-
-def _refuse_unsuitable_data(
-    config: Config, split: Split, statistics: Statistics
-) -> None:
-    if config.loss.name and not statistics.targets:
-        raise UsageError(
-            "No sequence has two training events, so there is no next item to learn; "
-            "check the sequence column (--data.session_column, --data.user_column)."
-        )
-    if reading_of(config.model) != "separate":
-        joined = config.model.sessions == "joined"
-        asker = "--model.sessions=joined" if joined else f"--model={config.model.name}"
-        require_returning_users(split.events, asker)
 
 
 def _parameters(weights: Any) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Makes a command one of several processes, through JAX's distributed runtime."""
+"""A command's devices: those of several processes, or simulated ones."""
 
 import contextlib
 import os
@@ -12,6 +12,7 @@ from seqrec_jax.errors import EXPLAINED, UsageError, explain
 
 # JAX ends a process when another has been silent for this long.
 _SILENT_SECONDS = 30
+_MOST_SIMULATED = 256
 _LOST = re.compile(r"gloo|nccl|coordinat|DEADLINE_EXCEEDED|UNAVAILABLE", re.IGNORECASE)
 
 
@@ -42,6 +43,17 @@ def joined(
     except Exception as error:
         os._exit(_reported(error))
     os.dup2(results, 1)
+
+
+def simulate_devices(count: int) -> None:
+    if not 1 <= count <= _MOST_SIMULATED:
+        raise UsageError(
+            f"--simulate is {count}; it must be from 1 to {_MOST_SIMULATED}."
+        )
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", count)
 
 
 def _arguments(

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import seqrec_jax
-from seqrec_jax.cli.cluster import joined
+from seqrec_jax.cli.cluster import joined, simulate_devices
 from seqrec_jax.cli.inspection import print_report
 from seqrec_jax.cli.output import print_json, print_metrics, write_lists
 from seqrec_jax.cli.startup import keep_compiled_programs, lasting_objects
 from seqrec_jax.config import settings
 from seqrec_jax.config.resolve import check
+from seqrec_jax.config.scaling import Plan
 from seqrec_jax.data.paths import files_of
 from seqrec_jax.errors import UsageError
+from seqrec_jax.experiments import scaling_report
 
 _LIST_COLUMNS = ("rank", "item_id", "score")
 
@@ -106,6 +108,34 @@ def export(given: dict[str, Any], workdir: str | None, out: str | None, k: int) 
     folder = out or Path(workdir or "", "export")
     recommender.export(folder, k)
     print(folder)
+
+
+def scale(
+    given: dict[str, Any],
+    workdir: str | None,
+    json: bool,
+    simulate: int | None,
+    coordinator: str | None,
+    processes: int | None,
+    process: int | None,
+    **plan: Any,
+) -> None:
+    Plan(**plan)  # These answer before JAX is imported.
+    check(settings.build(given))
+    folder = scaling_report.unused_folder(workdir) if workdir else None
+    if simulate is not None:
+        simulate_devices(simulate)
+    with joined(coordinator, processes, process) as prints:
+        keep_compiled_programs()
+        rows = seqrec_jax.scale(**given, **plan)
+    if not prints:
+        return
+    if folder:
+        scaling_report.write(rows, folder)
+    if json:
+        print_json({"rows": rows})
+    else:
+        print(scaling_report.markdown(rows))
 
 
 def _load(workdir: str | None, mesh: Any = None) -> "seqrec_jax.Recommender":

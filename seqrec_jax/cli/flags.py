@@ -1,17 +1,24 @@
 """Each command's absl flags. Those of the configuration come from its dataclasses."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from absl import flags
 
 from seqrec_jax.config.models import MODELS
-from seqrec_jax.config.schema import FLAGS, Flag
+from seqrec_jax.config.scaling import Plan
+from seqrec_jax.config.schema import FLAGS, POSITIVE, Flag
 from seqrec_jax.errors import UsageError, suggest
 
 
 def _option(name: str, kind: type, help: str, default: Any = None) -> Flag:
     return Flag(name, (), kind, (), default, help, None)
+
+
+def _of_plan(field: dataclasses.Field[Any]) -> Flag:
+    kind = float if field.metadata["rule"] is POSITIVE else str
+    return _option(field.name, kind, field.metadata["help"], field.default)
 
 
 def _sections(*names: str) -> list[Flag]:
@@ -93,6 +100,17 @@ COMMANDS = {
             _option("k", int, "The most items that a list can have.", 100),
         ],
         [],
+    ),
+    "scale": Command(
+        "Time training over devices, widths, lengths and catalogue sizes.",
+        [
+            _option("workdir", str, "A folder for the table and the plots."),
+            _option("json", bool, "Print the rows as JSON."),
+            _option("simulate", int, "Split the CPU into this many simulated devices."),
+            *map(_of_plan, dataclasses.fields(Plan)),
+            *_CLUSTER,
+        ],
+        _sections("seed", "data", "split", "model", "loss", "train", "mesh"),
     ),
 }
 

@@ -16,27 +16,30 @@ AXES = DATA_AXIS, MODEL_AXIS = "data", "model"
 
 def make_mesh(config: MeshConfig, *, local: bool = False) -> Mesh:
     """Over the devices of all processes, or of the `local` one."""
+    mesh = first_devices(config, local=local)
+    if not local and jax.process_count() > 1 and mesh.size < jax.device_count():
+        raise UsageError(
+            f"{_flags(config)} uses {mesh.size} devices, but several processes must "
+            f"use all their {jax.device_count()}; change it, or leave it out."
+        )
+    return mesh
+
+
+def first_devices(config: MeshConfig, *, local: bool = False) -> Mesh:
+    """As `make_mesh`, but some processes may be left without a device."""
     devices = jax.local_devices() if local else jax.devices()
     data = config.data or max(len(devices) // config.model, 1)
-    chosen = devices[: data * config.model]
-    flags = " ".join(
-        f"--mesh.{axis}={size}"
-        for axis, size, usual in zip(
-            AXES, (config.data, config.model), (0, 1), strict=True
-        )
-        if size != usual
-    )
-    if len(chosen) < data * config.model:
+    if data * config.model > len(devices):
         raise UsageError(
-            f"{flags} needs more devices than the {len(devices)} here; lower it, or "
-            "leave it out to use them all."
+            f"{_flags(config)} needs more devices than the {len(devices)} here; lower "
+            "it, or leave it out to use them all."
         )
-    if len(chosen) < len(devices) and not local and jax.process_count() > 1:
-        raise UsageError(
-            f"{flags} uses {len(chosen)} devices, but several processes must use all "
-            f"their {len(devices)}; change it, or leave it out."
-        )
-    return Mesh(np.reshape(chosen, (data, config.model)), AXES)
+    return Mesh(np.reshape(devices[: data * config.model], (data, -1)), AXES)
+
+
+def _flags(config: MeshConfig) -> str:
+    data, model = f"--mesh.data={config.data}", f"--mesh.model={config.model}"
+    return " ".join([data] * (config.data > 0) + [model] * (config.model > 1))
 
 
 def along_data(mesh: Mesh) -> Mesh:

@@ -67,14 +67,15 @@ def _train_steps(
     updates: Updates,
     state: TrainState,
     constants: Constants,
-    call: Call,
+    batches: Any,
+    steps: jax.Array,
     seed: jax.Array,
     first_step: jax.Array,
     paces: jax.Array,
 ) -> tuple[TrainState, jax.Array]:
     def body(index: jax.Array, carried: Any) -> Any:
         state, losses = carried
-        batch = jax.tree.map(lambda array: array[index], call.batches)
+        batch = jax.tree.map(lambda array: array[index], batches)
         key = step_key(seed, first_step + index)
         state, loss = train_step(
             objective, updates, state, batch, constants, key, paces[index]
@@ -82,8 +83,27 @@ def _train_steps(
         return _in_place(state, objective), losses.at[index].set(loss)
 
     first = state, jnp.zeros(STEPS_PER_CALL)
-    state, losses = jax.lax.fori_loop(0, call.steps, body, first)
+    state, losses = jax.lax.fori_loop(0, steps, body, first)
     return _in_place(state, objective), replicated(losses, objective.mesh)
+
+
+def _numbers(objective: Objective, call: Call, first: int, paces: np.ndarray) -> Any:
+    seed = np.uint32(objective.config.seed)
+    paces = padded(paces.astype(np.float32), STEPS_PER_CALL)
+    return np.int32(call.steps), seed, np.int32(first), paces
+
+
+def trace_steps(
+    objective: Objective,
+    constants: Constants,
+    call: Call,
+    updates: Updates = ALL_AT_ONCE,
+) -> jax.stages.Traced:
+    """The steps as a program. It needs only the arrays' shapes, and no state."""
+    shapes = _initial_state.eval_shape(objective, constants, np.uint32(0))
+    arrays = _layout(shapes, objective), constants, call.batches
+    numbers = _numbers(objective, call, 0, np.ones(1))
+    return _train_steps.trace(objective, updates, *arrays, *numbers)
 
 
 def _on_host(tree: Any, shapes: Any) -> Any:
@@ -134,14 +154,9 @@ class Stepper:
     def as_weights(self, leaves: list[Any]) -> Any:
         return jax.tree.unflatten(jax.tree.structure(self._shapes.weights), leaves)
 
-    def trace(self, call: Call, updates: Updates = ALL_AT_ONCE) -> jax.stages.Traced:
-        """The steps as a program. It takes no memory for the state."""
-        state = _layout(self._shapes, self._objective)
-        others = self._arguments(call, 0, np.ones(1))
-        return _train_steps.trace(self._objective, updates, state, *others)
-
     def compile(self, call: Call, updates: Updates = ALL_AT_ONCE) -> Any:
-        self.compiled[updates] = self.trace(call, updates).lower().compile()
+        traced = trace_steps(self._objective, self._constants, call, updates)
+        self.compiled[updates] = traced.lower().compile()
         return self.compiled[updates]
 
     def __call__(
@@ -153,9 +168,5 @@ class Stepper:
         updates: Updates = ALL_AT_ONCE,
     ) -> tuple[TrainState, jax.Array]:
         """The new state; and the steps' losses, then zeros."""
-        return self.compiled[updates](state, *self._arguments(call, first_step, paces))
-
-    def _arguments(self, call: Call, first_step: int, paces: np.ndarray) -> Any:
-        paces = padded(paces.astype(np.float32), STEPS_PER_CALL)
-        call = Call(call.batches, np.int32(call.steps))  # type: ignore[arg-type]
-        return self._constants, call, self._seed, np.int32(first_step), paces
+        numbers = _numbers(self._objective, call, first_step, paces)
+        return self.compiled[updates](state, self._constants, call.batches, *numbers)
