@@ -21,7 +21,7 @@ def main() -> int:
     parser.add_argument("--dry-run", action="store_true", help="print the commands")
     parser.add_argument("--gpus", metavar="0,1,...", help="use these GPUs, not the CPU")
     parser.add_argument("processes", metavar="N", type=int)
-    parser.add_argument("command", choices=["train", "evaluate"])
+    parser.add_argument("command", choices=["train", "evaluate", "scale"])
     flags = parser.add_argument("flags", nargs=argparse.REMAINDER, help="for seqrec")
     flags.required = False
     options = parser.parse_args()

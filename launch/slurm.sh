@@ -9,7 +9,7 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: sbatch [OPTION...] slurm.sh [--dry-run] {train,evaluate} [FLAG...]" >&2
+  echo "usage: sbatch [OPTION...] slurm.sh [--dry-run] {train,evaluate,scale} [FLAG...]" >&2
   exit 2
 }
 
@@ -18,7 +18,7 @@ if [[ ${1-} == --dry-run ]]; then
   dry_run=true
   shift
 fi
-[[ ${1-} == train || ${1-} == evaluate ]] || usage
+[[ ${1-} =~ ^(train|evaluate|scale)$ ]] || usage
 
 if [[ -n ${SLURM_JOB_ID-} ]]; then
   hosts=${SEQREC_HOST:-$(scontrol show hostnames "$SLURM_JOB_NODELIST")}

@@ -8,8 +8,8 @@ if [[ ${1-} == --dry-run ]]; then
   dry_run=true
   shift
 fi
-if [[ ${1-} != [!-]* || ${2-} != [!-]* || ! ${3-} =~ ^(train|evaluate)$ ]]; then
-  echo "usage: tpu_pod.sh [--dry-run] TPU ZONE {train,evaluate} [FLAG...]" >&2
+if [[ ${1-} != [!-]* || ${2-} != [!-]* || ! ${3-} =~ ^(train|evaluate|scale)$ ]]; then
+  echo "usage: tpu_pod.sh [--dry-run] TPU ZONE {train,evaluate,scale} [FLAG...]" >&2
   exit 2
 fi
 tpu=$1 zone=$2

@@ -1,5 +1,7 @@
 import gc
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -22,6 +24,21 @@ def compilation_cache(tmp_path_factory):
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def _simulate_devices():
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 8)
+
+
+@pytest.fixture(scope="session")
+def on_eight_devices():
+    """Calls a function in another process, which has eight simulated devices."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, _simulate_devices) as process:
+        yield lambda *call, **options: process.submit(*call, **options).result()
 
 
 @pytest.fixture(scope="session")

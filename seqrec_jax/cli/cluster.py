@@ -25,6 +25,9 @@ def joined(
         yield True
         return
     arguments = _arguments(coordinator, processes, process)
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        # Otherwise Gloo's thread pushes the sender off its core, and spins on its lock.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     import jax
 
     from seqrec_jax.parallel.processes import is_writer

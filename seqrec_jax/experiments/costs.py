@@ -60,6 +60,8 @@ def exchanged_bytes(compiled: Any) -> int:
     )
 
     def of_line(line: str) -> int:
+        if "replica_groups={{0}," in line:  # Along an axis of one device.
+            return 0
         if found := _COLLECTIVE.search(line):
             return sum(
                 math.prod(map(int, re.findall(r"\d+", shape))) * int(bits or 8) // 8

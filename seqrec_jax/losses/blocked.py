@@ -16,7 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from seqrec_jax.losses.functions import full_softmax_loss
 from seqrec_jax.parallel import shards
 from seqrec_jax.parallel.backend import CPU, backend
-from seqrec_jax.parallel.mesh import DATA_AXIS, MODEL_AXIS
+from seqrec_jax.parallel.mesh import MODEL_AXIS
 
 Loss = Callable[..., jax.Array]
 
@@ -64,8 +64,7 @@ def blocked_loss(
         `[Q, N]`, each query has its own.
       weights_Q: Constant weights; 0 for padding.
       block: The most queries scored at once.
-      mesh: Splits the queries over its data axis, and the items of
-        `full_softmax_loss` over its model axis.
+      mesh: Splits the items of `full_softmax_loss` over its model axis.
       dtype: Of the products with shared negatives. The loss gets float32 scores.
       skip_unweighted: Score only the queries that have a weight. It pays if many lack
         one.
@@ -85,8 +84,8 @@ def blocked_loss(
     if skip_unweighted and backend() is CPU:
         block = min(block, 128)  # The last block in use is partly wasted.
     kernel = functools.partial(_kernel, loss, block, dtype, skip_unweighted, pieces > 1)
-    if mesh is not None and mesh.size > 1:
-        kernel = _across_devices(kernel, mesh, pieces > 1)
+    if pieces > 1:
+        kernel = _over_items(kernel, mesh)
 
     def forward(queries: _Queries, negatives: Candidates) -> tuple[jax.Array, Any]:
         own, (value, *shared) = kernel(queries, negatives)
@@ -198,14 +197,13 @@ def _scan_weighted(one_block: Callable[..., Any], zeros: Any, blocks: _Queries) 
     return jax.lax.fori_loop(0, (blocks.weights[:, 0] != 0).sum(), body, (zeros, own))
 
 
-def _across_devices(kernel: Callable[..., Any], mesh: Mesh, split: bool) -> Any:
-    def on_device(queries: _Queries, negatives: Candidates) -> Any:
-        own, sums = kernel(queries, negatives)
-        return own, jax.lax.psum(sums, DATA_AXIS)
-
-    rows, whole = PartitionSpec(DATA_AXIS), PartitionSpec()
-    items = PartitionSpec(MODEL_AXIS) if split else whole
-    outputs = rows, (whole, items, items)
+def _over_items(kernel: Callable[..., Any], mesh: Mesh | None) -> Any:
+    whole, items = PartitionSpec(), PartitionSpec(MODEL_AXIS)
+    within_another = bool(jax.sharding.get_abstract_mesh().manual_axes)
     return jax.shard_map(
-        on_device, mesh=mesh, in_specs=(rows, items), out_specs=outputs
+        kernel,
+        mesh=None if within_another else mesh,
+        axis_names={MODEL_AXIS},
+        in_specs=(whole, items),
+        out_specs=(whole, (whole, items, items)),
     )

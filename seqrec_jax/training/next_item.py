@@ -21,6 +21,7 @@ from seqrec_jax.losses import Candidates, NegativeSampler, PositionSampler
 from seqrec_jax.losses.blocked import Loss
 from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.parallel.backend import backend
+from seqrec_jax.parallel.random import for_share
 from seqrec_jax.parallel.shards import table_rows
 from seqrec_jax.training.objective import Epoch, Objective, Outcome
 
@@ -42,6 +43,8 @@ def blank_batch() -> Batch:
 @dataclass(frozen=True)
 class PackedObjective(Objective):
     """One whose batches are windows of sequences, side by side in rows."""
+
+    separable = True
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -178,7 +181,7 @@ class NextItemObjective(PackedObjective):
         ids: jax.Array,
     ) -> Candidates:
         # Keyed by item, a target has the same dropout as its copy among the others.
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, ids.ravel())
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(for_share(key, 0), ids.ravel())
         found: Any = self.model.apply(weights, rows, traits, keys, method="candidates")
         vectors, bias = found
         if isinstance(sampler, NegativeSampler) and self.config.loss.log_q:

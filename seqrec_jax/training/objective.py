@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 from jax.sharding import Mesh
@@ -32,7 +32,13 @@ class Objective:
 
     A batch is any tree of arrays whose first axis is rows. The sum of its `weights`
     counts its targets, and a row of zeros is padding.
+
+    It is `separable` if a device can take the loss of its own rows alone. Then the loss
+    is a mean over the task's `weights`, and the first axis is rows in the task, in the
+    dropout masks, and in all ids that have more than one axis.
     """
+
+    separable: ClassVar[bool] = False
 
     model: Any
     config: Config

@@ -43,6 +43,10 @@ class Task(NamedTuple):
     span: jax.Array
     others: jax.Array
 
+    @property
+    def weights(self) -> jax.Array:
+        return self.batch.weights
+
 
 class Ids(NamedTuple):
     items: jax.Array
@@ -166,7 +170,6 @@ class PretrainingObjective(PackedObjective):
             Candidates(jnp.full_like(items_Q, -1), own),
             Candidates(jnp.arange(len(table_AxD)), table_AxD),
             weights_Q,
-            mesh=self.mesh,
             dtype=self.dtype,
         )
         if given.form == "code":

@@ -9,6 +9,7 @@ from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.next_item import subnet_of
 from seqrec_jax.parallel.mesh import replicated
 from seqrec_jax.parallel.random import hashed_key
+from seqrec_jax.training.gradients import Given, loss_and_gradients
 from seqrec_jax.training.objective import Objective
 from seqrec_jax.training.optimizers import make_optimizer
 from seqrec_jax.training.schedules import Updates
@@ -65,17 +66,18 @@ def train_step(
     ids = objective.ids(task, sampler, jax.random.fold_in(key, _NEGATIVES))
     used, rows = Selection({}, traits), ids
     if objective.sparse_items:
-        # With all ids at hand, devices need not exchange a number for each item.
-        every = replicated(ids, mesh)
-        used, rows = Selection.of(every, objective.sparse_items, traits, state.weights)
+        # Left free, the compiler would exchange a number for each item.
+        every, items = replicated(ids, mesh), objective.sparse_items
+        used, rows = replicated(Selection.of(every, items, traits, state.weights), mesh)
     optimizer = make_optimizer(objective.config.train, pace)
     dropout = jax.random.fold_in(key, _DROPOUT)
 
     small, losses = used.read(state, mesh), []
     for subnet in updates:
-        (loss, (carry, task)), gradients = jax.value_and_grad(
-            objective.loss, has_aux=True
-        )(small.weights, used.traits, rows, ids, task, state.carry, sampler, dropout)
+        given = Given(used.traits, rows, ids, task, state.carry, sampler, dropout)
+        (loss, (carry, task)), gradients = loss_and_gradients(
+            objective, small.weights, given
+        )
         changes, moments = optimizer.update(gradients, small.moments, small.weights)
         weights = optax.apply_updates(small.weights, changes)
         kept = _unless_frozen(

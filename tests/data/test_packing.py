@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from seqrec_jax.data.packing import (
+    packed,
     packed_batches,
+    session_parallel,
     session_parallel_batches,
     shortest_last,
     training_windows,
@@ -75,3 +77,16 @@ def test_a_finished_lane_takes_the_next_session():
     ]
     assert batches.weights.sum() == 13
     assert batches.resets[2, :, 0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("lay_out", "length"), [(packed, 9), (session_parallel, 2)])
+def test_any_part_of_an_epoch_is_built_without_the_rest(lay_out, length):
+    rng = np.random.default_rng(0)
+    sequences = Sequences.from_lists([range(n) for n in rng.integers(1, 30, 40)])
+    layout = lay_out(training_windows(sequences, 9), 5, length)
+    whole = layout.fill(sequences.items)
+    for part in np.s_[3:7, 1:3], np.s_[:1, 4:8], np.s_[-2:, :], np.s_[:2, 5:6]:
+        for found, wanted in zip(
+            layout.fill(sequences.items, *part), whole, strict=True
+        ):
+            np.testing.assert_array_equal(found, wanted[part])

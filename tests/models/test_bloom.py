@@ -3,14 +3,13 @@ import numpy as np
 import pytest
 
 import seqrec_jax as seqrec
-from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.traits import NO_TRAITS, Traits
 from seqrec_jax.models.recurrent import gru4rec
 from seqrec_jax.models.tables import Bloom
 from seqrec_jax.parallel.random import hashed_key
 from tests.logs import ids, train, walks, write_log
 from tests.models.test_encoders import random_weights, row
-from tests.training.test_step import setup
+from tests.training.test_step import first_batch, setup
 
 
 def softmax_loss_of(objective, weights, traits, batch):
@@ -35,11 +34,8 @@ def test_hand_worked_scores_and_loss():
 
 
 def test_identity_hashing_is_the_full_softmax():
-    plain, _, batches = setup("gru4rec", 10, loss="softmax")
-    batch, traits = (
-        Batch(*(x[0] for x in batches)),
-        Traits(codes=np.arange(10)[:, None]),
-    )
+    plain, _, epoch = setup("gru4rec", 10, loss="softmax")
+    batch, traits = first_batch(epoch), Traits(codes=np.arange(10)[:, None])
     sizes = {"model.bloom_rows": 10, "model.bloom_hashes": 1}
     hashed, *_ = setup("gru4rec", 10, traits, loss="softmax", **sizes)
     weights = random_weights(plain.model, batch)

@@ -68,7 +68,7 @@ def test_a_target_has_the_same_dropout_as_its_copy_among_the_candidates():
         arguments = weights, constants.traits, hashed_key(0), None, ids, ids
         return objective._candidates(*arguments).vectors
 
-    every = vectors(None)
+    every = vectors(jnp.arange(40))
     np.testing.assert_array_equal(vectors(jnp.array([7, 3])), every[np.array([7, 3])])
     assert np.mean(every == 0) == pytest.approx(0.2, abs=0.05)
     np.testing.assert_allclose(np.linalg.norm(every, axis=1), 1, atol=1e-5)

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 from scipy import stats
 
-from seqrec_jax.parallel.random import hashed_key
+from seqrec_jax.parallel.random import for_share, hashed_key
 
 
 def test_numbers_are_uniform_and_unrelated_across_keys_and_neighbours():
@@ -18,3 +18,13 @@ def test_numbers_are_uniform_and_unrelated_across_keys_and_neighbours():
 def test_rows_added_at_the_end_change_no_earlier_number():
     small, large = (jax.random.bits(hashed_key(1), (rows, 5, 3)) for rows in (2, 4))
     np.testing.assert_array_equal(small, large[:2])
+
+
+def test_a_share_draws_its_own_rows_of_the_whole():
+    def drawn(key, rows):
+        return jax.random.bits(
+            jax.random.split(jax.random.fold_in(key, 7))[1], (rows, 3)
+        )
+
+    shares = [drawn(for_share(hashed_key(1), share), 2) for share in range(3)]
+    np.testing.assert_array_equal(np.vstack(shares), drawn(hashed_key(1), 6))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,12 +9,16 @@ from seqrec_jax.config import settings
 from seqrec_jax.config.schema import Config, MeshConfig
 from seqrec_jax.data.sources import load_dataset
 from seqrec_jax.data.splits import Part
+from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.errors import NotANumberError
+from seqrec_jax.experiments.costs import device_bytes
 from seqrec_jax.parallel.mesh import make_mesh
-from seqrec_jax.ranking import ranker
+from seqrec_jax.ranking import blocks, ranker
 from seqrec_jax.ranking.evaluation import Queries
+from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.metrics import metrics_of
-from seqrec_jax.ranking.top_k import pack_mask, top_k
+from seqrec_jax.ranking.top_k import pack_mask, top_k, top_k_in_tiles
+from seqrec_jax.ranking.vectors import by_vectors
 from tests.logs import train, write_log
 
 
@@ -99,3 +105,38 @@ def test_every_query_counts_once_whatever_the_blocks(tmp_path, monkeypatch, sess
 def test_an_excluded_target_is_a_miss(tmp_path):
     path = write_log(tmp_path / "log.csv", ["abca", "cdab"])
     assert evaluate_fixed(path, np.ones, exclude_seen=True)["test"]["recall@20"] == 0.5
+
+
+@pytest.mark.parametrize(("items", "k"), [(64, 5), (129, 20), (300, 290)])
+def test_tiles_give_the_lists_of_the_whole(items, k):
+    rng = np.random.default_rng(0)
+    scores = jnp.asarray(rng.integers(5, size=(4, items)), float)
+    mask = np.array([pack_mask(each) for each in rng.random((4, items)) < 0.02])
+
+    def tile(first, size):
+        return jax.lax.dynamic_slice_in_dim(scores, first, size, axis=1)
+
+    found = jax.jit(lambda: top_k_in_tiles(tile, items, 64, mask, k))()
+    jax.tree.map(np.testing.assert_array_equal, found, top_k(scores, mask, k))
+
+
+def test_memory_is_set_by_the_block_and_not_by_queries_times_items(monkeypatch):
+    items, each, sizes = 1_000_000, np.arange(100_000), []
+
+    def measured(*arguments):
+        program = on_blocks.lower(*arguments).compile()
+        sizes.extend([device_bytes(program), tracemalloc.get_traced_memory()[1]])
+        raise InterruptedError
+
+    on_blocks, vectors = blocks._on_blocks, np.ones((items, 2), np.float32)
+    monkeypatch.setattr(blocks, "_on_blocks", measured)
+    vocabulary = Vocabulary([""] * items, np.ones(items))
+    usual = ranker.Ranker(None, vocabulary, False, make_mesh(MeshConfig()))
+    lists = by_vectors(usual, vectors, vectors).lists(
+        Histories(each, each, each + 1), 20
+    )
+    tracemalloc.start()
+    with pytest.raises(InterruptedError):
+        next(lists)
+    tracemalloc.stop()
+    assert max(sizes) < 200e6  # All the scores would take 400 GB.

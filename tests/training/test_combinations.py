@@ -12,8 +12,8 @@ from seqrec_jax.config.schema import FLAGS
 from seqrec_jax.errors import UsageError
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.training.schedules import phases
-from seqrec_jax.training.step import _initial_state, train_step
-from tests.training.test_step import random_traits, setup
+from seqrec_jax.training.step import initial_state, train_step
+from tests.training.test_step import first_batch, random_traits, setup
 
 CHOICES = {
     name: flag.choices
@@ -57,13 +57,10 @@ def accepted_settings(model, rng):
 def test_a_step_keeps_the_shapes_of_its_state(model, seed):
     given = accepted_settings(model, np.random.default_rng([seed, len(model)]))
     traits = random_traits(40, codes=32)
-    objective, constants, batches = setup(model, 40, traits, **given)
-    state = jax.eval_shape(lambda: _initial_state(objective, constants, 0))
+    objective, constants, epoch = setup(model, 40, traits, **given)
+    state = jax.eval_shape(lambda: initial_state(objective, constants, 0))
     updates = phases(objective.model, objective.config.train.schedule)[-1].cycle[-1]
-    step, batch = (
-        functools.partial(train_step, objective, updates),
-        jax.tree.map(lambda x: x[0], batches),
-    )
+    step, batch = functools.partial(train_step, objective, updates), first_batch(epoch)
     after, loss = jax.eval_shape(step, state, batch, constants, hashed_key(0))
     assert jax.tree.map(np.shape, after) == jax.tree.map(np.shape, state)
     assert loss.shape == ()

@@ -26,7 +26,7 @@ from seqrec_jax.training.step import Constants, train_step
 from seqrec_jax.training.stepper import Stepper
 from tests.logs import quick_settings
 
-MESH = make_mesh(MeshConfig(data=1))
+MESH = make_mesh(MeshConfig(data=1), local=True)
 SEQUENCES = Sequences.from_lists([[5, 6, 5, 7], [7, 7, 8], [9, 5]])
 
 
