@@ -52,7 +52,7 @@ WORKS: dict[str, tuple[dict[str, Any], int]] = {
         0,
     ),
     "exact": (
-        SMALL | {"train.batch_size": 32, "train.epochs": 1, "train.optimizer": "adam"},
+        SMALL | {"train.batch_size": 32, "train.epochs": 1},
         ITEMS,
     ),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.defaults.common import Statistics
+from seqrec_jax.config.defaults.common import Statistics, lean
 from seqrec_jax.config.losses import fitting_loss, loss_defaults
 from seqrec_jax.config.models import MODELS, ModelEntry, find_model, reads_ratings
 from seqrec_jax.config.schema import FLAGS, Config
@@ -121,6 +121,7 @@ def _model_settings(config: Config, data: Statistics, protocol: Settings) -> Set
         loss = config.loss.name or fitting_loss(chosen["loss"], given)
         suited = entry.defaults(data, protocol | given | {"loss": loss})
         chosen = loss_defaults(loss, given) | suited | {"loss": loss}
+        chosen |= lean(data, given, chosen)
     for name in given:
         if entry.blends and name in _OF_TERMS and not data.has_catalogue:
             raise UsageError(f"--{name} needs a catalogue; pass --data.items=FILE.")

@@ -34,21 +34,25 @@ def fit(material: Material, mesh: Mesh, loop: Loop) -> States:
         for name, values in state.evaluate(config, mesh, material.split, part).items():
             journal.metrics.setdefault(name, {}).update(values)
 
-    learners, states, earlier_stages = {}, {}, 0
+    # Only the tested state outlives its part: with many items, each is large.
+    tested, earlier_stages = None, 0
     for part in list(Part)[: last + 1]:
-        learners[part], weights = learner_of(material, part, mesh, journal), None
-        stages = learners[part].stages()
+        state = weights = None
+        learner = learner_of(material, part, mesh, journal)
+        stages = learner.stages()
         for stage in stages[journal.stage - earlier_stages :]:
             weights = loop.run(stage)
         earlier_stages += len(stages)
         if stages and weights is None:  # This part was done before the run was resumed.
             continue
-        states[part] = learners[part].fitted(weights)
+        state = learner.fitted(weights)
         if part is Part.TRAIN:
-            note_metrics(states[part], Part.VALIDATION)
+            note_metrics(state, Part.VALIDATION)
         if part is before_test:
-            note_metrics(states[part], Part.TEST)
-            loop.trees["tested"] = weights
-    if before_test not in states:
-        states[before_test] = learners[before_test].fitted(loop.trees["tested"])
-    return States(states[before_test], states[last], loop.trees.get("pretrained"))
+            note_metrics(state, Part.TEST)
+            tested, loop.trees["tested"] = state, weights
+    if tested is None:
+        learner = learner_of(material, before_test, mesh, journal)
+        tested = learner.fitted(loop.trees["tested"])
+    assert state
+    return States(tested, state, loop.trees.get("pretrained"))

@@ -141,7 +141,8 @@ class Stepper:
             if isinstance(leaves[0], jax.Array):
                 return leaves.pop(0)
             # Steps overwrite it, and a CPU may share its memory with NumPy.
-            return laid_out(leaves.pop(0), layout).copy().block_until_ready()
+            shared = laid_out(leaves.pop(0), layout).block_until_ready()
+            return shared.copy().block_until_ready()
 
         return jax.tree.unflatten(structure, list(map(moved, layouts)))
 

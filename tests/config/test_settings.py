@@ -172,3 +172,17 @@ def test_the_user_overrides_a_protocol_which_overrides_the_defaults():
 @pytest.mark.parametrize(("share", "excluded"), [(0.009, "true"), (0.01, "false")])
 def test_seen_items_are_excluded_where_repeats_are_rare(share, excluded):
     assert resolved({}, DATA._replace(repeat_share=share)).eval.exclude_seen == excluded
+
+
+def test_with_millions_of_items_training_keeps_fewer_tables():
+    huge, usual = DATA._replace(items=5_000_000), resolved(SASREC).train
+    lean = resolved(SASREC, huge).train
+    assert (lean.optimizer, lean.momentum, lean.averaging) == ("adagrad", 0, 0)
+    assert lean.learning_rate == pytest.approx(10 * usual.learning_rate)
+    # A rate of the user's is meant for the usual optimiser.
+    assert (
+        resolved(SASREC | {"train.learning_rate": 0.1}, huge).train.optimizer == "adam"
+    )
+    recurrent = [resolved({"model": "gru4rec"}, data).train for data in (DATA, huge)]
+    assert recurrent[0].learning_rate == recurrent[1].learning_rate
+    assert [resolved({}, data).model.neighbours for data in (DATA, huge)] == [64, 16]

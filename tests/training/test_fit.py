@@ -1,10 +1,21 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 
 import seqrec_jax as seqrec
+from seqrec_jax.config import settings
+from seqrec_jax.config.resolve import resolve
 from seqrec_jax.config.schema import FLAGS
+from seqrec_jax.data.sources import load_dataset
+from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import NotANumberError, UsageError
+from seqrec_jax.parallel.mesh import make_mesh
+from seqrec_jax.ranking.fitted import Fitted
+from seqrec_jax.training.checkpoints import Journal
+from seqrec_jax.training.learners import learner_of
+from seqrec_jax.training.material import Material
 from tests.logs import ids, train, walks, write_log
 
 # The pair x, y first occurs among the validation events, and p, q among the test's.
@@ -135,3 +146,16 @@ def test_a_tiny_log_trains_without_validation(tmp_path):
 def test_a_log_without_a_next_item_is_refused(tmp_path):
     with pytest.raises(UsageError, match="no next item to learn"):
         train(write_log(tmp_path / "log.csv", ["a", "b", "c"]), "sasrec")
+
+
+def test_only_a_warm_start_slows_adagrad_down(timed_log):
+    dataset = load_dataset(settings.build({"model": "gru4rec", "data": timed_log}))
+    config = resolve(dataset.config, dataset.split.statistics(), {})
+    afresh = Material(config, dataset.split)
+    warm = replace(afresh, earlier=Fitted(afresh.learned(Part.TRAIN).vocabulary, {}))
+    mesh = make_mesh(config.mesh)
+    paces = [
+        learner_of(each, Part.TEST, mesh, Journal()).stages()[0].pace
+        for each in (afresh, warm)
+    ]
+    assert paces == pytest.approx([0.3, 0.1])

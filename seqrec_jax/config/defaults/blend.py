@@ -17,6 +17,7 @@ _SCARCE = 500_000  # With more targets than this, wider vectors no longer pay.
 _SMALL = 100_000  # With fewer, epochs are short and their scores noisy.
 _MANY_REPEATS = 0.25
 _TABLE_SIZE = 2**25  # The most numbers in an item table that is wider than 64.
+_PAIRS = 2**24  # Neighbours of all items together, at 14 bytes each.
 
 
 def blend(data: Statistics, given: Settings) -> Settings:
@@ -72,7 +73,7 @@ def blend(data: Statistics, given: Settings) -> Settings:
         chosen["loss.alpha"] = 0.0
         chosen["loss.negatives"] = 512 if rich else 1024
     if given.get("model.shortlist") != 0:
-        chosen["model.neighbours"] = 64
+        chosen["model.neighbours"] = min(max(_PAIRS // data.items, 16), 64)
     if data.has_catalogue:
         chosen["model.max_terms"] = 16
         # With many events an item, terms only blur the ids. The reranker keeps them.

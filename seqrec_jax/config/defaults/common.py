@@ -37,6 +37,23 @@ FEW_ITEMS = 4096
 # Below this many targets an item, a model overfits without heavy dropout.
 SPARSE = 50
 LONGEST = 200
+_VERY_MANY_ITEMS = 2_000_000
+
+
+def lean(data: Statistics, given: Settings, chosen: Settings) -> Settings:
+    """With very many items, training holds each table twice and not four times."""
+    if data.items <= _VERY_MANY_ITEMS:
+        return {}
+    rates = chosen.keys() & {"train.learning_rate", "pretrain.learning_rate"}
+    tuned = given.keys() & {"train.optimizer", "train.momentum", *rates}
+    if tuned or chosen["train.optimizer"] != "adam":
+        return {"train.averaging": 0.0}
+    return {
+        "train.averaging": 0.0,
+        "train.optimizer": "adagrad",
+        "train.momentum": 0.0,
+        **{name: round(10 * chosen[name], 5) for name in rates},
+    }
 
 
 def rows_for(targets_a_step: float, length: int) -> int:
