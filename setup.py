@@ -7,8 +7,8 @@ setup(
     description="Fast next-item recommendation in JAX and Flax.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    version="0.4.0",
-    python_requires=">=3.11",
+    version="0.5.0",
+    python_requires=">=3.13",  # Colab has it.
     packages=find_packages(include=["seqrec_jax*"]),
     package_data={"seqrec_jax": ["py.typed"]},
     install_requires=[
@@ -18,7 +18,7 @@ setup(
         "flatbuffers>=24",
         "flax>=0.12.7",
         "importlib-resources>=6",  # TFDS needs it, and does not install it.
-        "jax>=0.10",
+        "jax>=0.11.1",
         "numpy>=2.0",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12.13",

@@ -4,6 +4,7 @@ The step is compiled for 64 simulated devices, from shapes alone, and never run.
 """
 
 import argparse
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ from seqrec_jax.losses import NegativeSampler
 from seqrec_jax.models.build import build_model
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.training.feed import call_of
+from seqrec_jax.training.objective import Epoch
 from seqrec_jax.training.stages import Stage, objective_of
 from seqrec_jax.training.step import Constants
 from seqrec_jax.training.stepper import trace_steps
@@ -30,7 +32,7 @@ ITEMS, CHIPS, ROWS_A_CHIP = 100_000_000, 64, 256
 FLOPS, MEMORY_BYTES, LINK_BYTES = 989e12, 3.35e12, 50e9
 
 
-def row(model_axis: int) -> tuple[str, ...]:
+def step(items: int, model_axis: int) -> tuple[Stage, Epoch, Any]:
     data_axis = CHIPS // model_axis
     flags = WORKS["sampled"][0] | {
         "train.batch_size": ROWS_A_CHIP * data_axis,
@@ -38,24 +40,24 @@ def row(model_axis: int) -> tuple[str, ...]:
     }
     config = resolve(settings.build(flags), Statistics(ITEMS, 10**10, 200, 200, 0), {})
     mesh = make_mesh(config.mesh)
-    objective = objective_of(build_model(config.model, ITEMS), config, mesh)
-    by_item = (
-        jax.ShapeDtypeStruct((ITEMS,), kind, sharding=None) for kind in ("u4", "f4")
-    )
-    constants = Constants(
-        NegativeSampler(*by_item, config.loss.negatives, 0), NO_TRAITS
-    )
+    objective = objective_of(build_model(config.model, items), config, mesh)
+    by_item = (jax.ShapeDtypeStruct((items,), kind) for kind in ("u4", "f4"))
+    sampler = NegativeSampler(*by_item, config.loss.negatives, 0)
+    constants = Constants(sampler, NO_TRAITS)
     rows = Sequences.from_lists([range(201)] * objective.rows)
     windows, rng = objective.windows(rows), np.random.default_rng(0)
     epoch = objective.epoch(Track.apart(rows), windows, rng)
-    compiled = trace_steps(objective, constants, call_of(epoch, 0, objective))
-    compiled = compiled.lower().compile()
+    traced = trace_steps(objective, constants, call_of(epoch, 0, objective))
+    stage = Stage("", objective, constants, None, None, 1)
+    return stage, epoch, traced.lower().compile()
 
+
+def row(model_axis: int) -> tuple[str, ...]:
+    data_axis, (stage, epoch, compiled) = CHIPS // model_axis, step(ITEMS, model_axis)
     # The chips along the model axis encode the same rows.
-    flops = (
-        step_flops(Stage("", objective, constants, None, None, 1), epoch) / data_axis
-    )
-    moved, sent = compiled.cost_analysis()["bytes accessed"], exchanged_bytes(compiled)
+    flops, sent = step_flops(stage, epoch) / data_axis, exchanged_bytes(compiled)
+    # The compiler counts an update in place as reading and writing the whole table.
+    moved = step(ITEMS // 100, model_axis)[2].cost_analysis()["bytes accessed"]
     # A ring sends twice what it returns. Nothing is assumed to overlap.
     seconds = flops / FLOPS, moved / MEMORY_BYTES, 2 * sent / LINK_BYTES
     return (
@@ -70,7 +72,7 @@ def row(model_axis: int) -> tuple[str, ...]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model_axes", nargs="*", type=int, default=[8, 16])
+    parser.add_argument("model_axes", nargs="*", type=int, default=[8, 16, 64])
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", CHIPS)
     titles = "mesh", "GB a chip", "TFLOP", "GB in memory", "GB exchanged", "targets/s"

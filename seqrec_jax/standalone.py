@@ -84,5 +84,5 @@ class Exported:
 
 def as_id(value: Any) -> str:
     """Ids are text. pandas makes floats of whole numbers when a column has a gap."""
-    whole = isinstance(value, float | np.floating) and value.is_integer()
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value).strip()

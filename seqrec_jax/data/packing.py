@@ -114,9 +114,9 @@ def fit_into_rows(lengths: np.ndarray, length: int) -> tuple[np.ndarray, np.ndar
         filling, room = {}, length
         for size in np.flatnonzero(left)[::-1].tolist():
             if size <= room:
-                filling[size] = min(room // size, left[size])
+                filling[size] = min(room // size, int(left[size]))
                 room -= size * filling[size]
-        copies = min(left[size] // count for size, count in filling.items())
+        copies = min(int(left[size]) // count for size, count in filling.items())
         column = 0
         for size, count in filling.items():
             chosen = order[taken[size] :][: copies * count].reshape(copies, count)

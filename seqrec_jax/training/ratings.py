@@ -62,9 +62,14 @@ def strata(matrix: sparse.csr_array, rows: int) -> np.ndarray:
     return np.pad(order, (0, -len(order) % rows), constant_values=-1).reshape(rows, -1)
 
 
+def _lengths(matrix: sparse.csr_array) -> np.ndarray:
+    """Of each row, and then 0 for row -1."""
+    return np.pad(np.diff(matrix.indptr), (0, 1)).astype(np.int32)
+
+
 def epoch_of(matrix: sparse.csr_array, rows: int, rng: np.random.Generator) -> Epoch:
     chosen = rng.permuted(strata(matrix, rows), axis=1).T.astype(np.int32)
-    lengths = np.append(np.diff(matrix.indptr), 0).astype(np.int32)
+    lengths = _lengths(matrix)
 
     def batches(steps: slice, rows: slice) -> RowBatch:
         return RowBatch(
@@ -75,7 +80,7 @@ def epoch_of(matrix: sparse.csr_array, rows: int, rng: np.random.Generator) -> E
 
 
 def most_entries(matrix: sparse.csr_array, rows: int) -> int:
-    return int(np.append(np.diff(matrix.indptr), 0)[strata(matrix, rows)[:, 0]].sum())
+    return int(_lengths(matrix)[strata(matrix, rows)[:, 0]].sum())
 
 
 @dataclass(frozen=True)
