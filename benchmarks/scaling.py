@@ -22,23 +22,24 @@ ONE_EPOCH = "--train.epochs=1", "--train.refit=none"
 WORKS = (
     "--model=sasrec --data=ml-1m",
     "--model=sasrec --data=beauty --train.epochs=4",
-    "--model=sasrec --data=beauty --train.epochs=2 --loss=softmax",
     "--model=gru4rec --data=diginetica",
+    "--model=blend --data=beauty --train.epochs=2 --model.shortlist=0",
 )
+ROUNDS = 3
 MESHES = (2, 1), (1, 2), (2, 2), (8, 1), (2, 4), (1, 8)
 
 
 def processes(options: argparse.Namespace) -> None:
-    """Two processes with a core each, against one on one core."""
+    """Two processes with a core each, against one on one core, in turns."""
     cores = sorted(os.sched_getaffinity(0))
     print_row("work", "one", "two", "ratio", header=True)
     for work in WORKS:
         flags, rates = (*ONE_EPOCH, *work.split(), *options.flags), []
-        for count in (1, 2):
+        for count in (1, 2) * ROUNDS:
             os.sched_setaffinity(0, cores[:count])
             run = run_python(LAUNCHER, str(count), "train", "--json", *flags)
             rates.append(run.metrics["timing"]["targets_per_s"])
-        one, two = rates
+        one, two = np.median(np.reshape(rates, (ROUNDS, 2)), axis=0)
         print_row(f"`{work}`", f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}x")
 
 

@@ -19,11 +19,13 @@ def compilation_cache(tmp_path_factory):
     """Many tests differ in their settings but not in the programs that they compile."""
     import jax
 
-    folder = str(tmp_path_factory.mktemp("jax"))
+    own = tmp_path_factory.getbasetemp()
+    folder = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "jax")
     # For the commands that tests start.
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     jax.config.update("jax_compilation_cache_dir", folder)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.02"
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
 
 
 def _simulate_devices():

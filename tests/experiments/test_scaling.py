@@ -14,6 +14,7 @@ from tests.logs import quick_settings
 from tests.training.test_step import setup
 
 QUICK = {"model": "core-ave", "model.dim": 8, "model.max_length": 4, "seconds": 0.01}
+QUICK |= {"loss.negatives": 8, "train.batch_size": 32}
 
 
 def test_a_generated_log_trains_on_every_item_in_full_rows():

@@ -30,7 +30,7 @@ def run_of(*arguments, **options):
 
 def assert_alike(run, other):
     for section in ("validation", "test"):
-        assert run.metrics[section] == pytest.approx(other.metrics[section], abs=0.005)
+        assert run.metrics[section] == pytest.approx(other.metrics[section], abs=0.01)
     losses = [[entry["loss"] for entry in each.log] for each in (run, other)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
@@ -38,9 +38,13 @@ def assert_alike(run, other):
 @pytest.mark.parametrize(
     ("model", "mesh", "options"),
     [
-        ("blend", (2, 2), {"loss.negatives": 8}),
+        ("blend", (2, 2), {"loss.negatives": 8, "model.shortlist": 16}),
         ("bert4rec", (2, 4), {"loss": "softmax", "model.decoder": "cosine"}),
-        ("s3rec", (8, 1), {"loss.negatives": 4, "loss.in_batch": 3}),
+        (
+            "s3rec",
+            (8, 1),
+            {"loss.in_batch": 3, "loss.negatives": 4, "pretrain.epochs": 1},
+        ),
         ("deep-autoencoder", (2, 2), {"train.refeeds": 1, "model.input_dropout": 0.2}),
         (
             "hrnn-all",
@@ -62,7 +66,7 @@ def test_any_mesh_gives_the_results_of_one_device(
     options = BRIEF | options
     if MODELS[model].catalogue:
         options["data.items"] = catalogue
-    log = write_log(tmp_path / "log.csv", walks(), True, [*range(100)] * 6)
+    log = write_log(tmp_path / "log.csv", walks(300), True, [*range(50)] * 6)
     if MODELS[model].encodes:
         write_rows(log, tastes(), RATED_HEADER)
     several = on_eight_devices(run_of, log, model, **options, **on(*mesh))

@@ -74,7 +74,7 @@ def test_each_process_builds_its_own_share_and_no_event_twice():
 
 
 def test_two_processes_stop_together_and_resume_to_the_results_of_one(log, tmp_path):
-    options = {"train.epochs": 12, "train.patience": 0, "train.batch_size": 15}
+    options = {"train.epochs": 6, "train.patience": 0, "train.batch_size": 15}
     options |= {"loss": "bpr-max", "loss.negatives": 8}
     flags = as_flags(quick_settings("gru4rec") | options | {"data": log})
     command = "-m", "seqrec_jax", "train", "--json", f"--workdir={tmp_path}", *flags

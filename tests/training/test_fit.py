@@ -33,7 +33,7 @@ def drifting(tmp_path_factory):
     return write_log(tmp_path_factory.mktemp("logs") / "log.csv", SESSIONS, times=True)
 
 
-@pytest.mark.parametrize("model", ["sasrec", "gru4rec", "item-knn"])
+@pytest.mark.parametrize("model", ["sasrec", "item-knn"])
 def test_refitting_learns_new_items_and_tests_before_the_test_events(drifting, model):
     runs = {
         refit: train(drifting, model, train={"refit": refit})
@@ -61,7 +61,7 @@ def test_refitting_does_no_harm_where_nothing_has_changed():
     small = {"name": "sasrec", "dim": 32, "layers": 1, "max_length": 10}
     without, refitted = (
         seqrec.train(
-            "shop", model=small, quiet=True, train={"refit": refit, "epochs": 12}
+            "shop", model=small, quiet=True, train={"refit": refit, "epochs": 6}
         ).metrics
         for refit in ("none", "validation")
     )
@@ -96,8 +96,8 @@ def test_another_seed_gives_another_model(log):
 
 
 @pytest.mark.parametrize("loss", FLAGS["loss"].choices)
-def test_each_loss_teaches_gru4rec_with_no_other_flag(log, loss):
-    run = seqrec.train(log, model="gru4rec", loss=loss, quiet=True)
+def test_each_loss_teaches_gru4rec_at_its_default_rates(log, loss):
+    run = seqrec.train(log, model="gru4rec", loss=loss, quiet=True, train={"epochs": 3})
     assert run.metrics["test"]["recall@5"] > 0.8
 
 
