@@ -1,7 +1,7 @@
 """The figures of `docs/scaling.md` that `seqrec scale` does not give.
 
 python benchmarks/scaling.py processes
-python benchmarks/scaling.py memory --items=1000000,5000000
+python benchmarks/scaling.py memory --runs=sasrec:1000000
 python benchmarks/scaling.py agreement
 """
 
@@ -55,10 +55,11 @@ def write_sessions(path: Path, items: int) -> None:
 
 def memory(options: argparse.Namespace) -> None:
     """A whole run with its folder: an epoch, both refits, and all queries ranked."""
-    titles = "items", "peak", "time", "epoch", "test queries"
+    titles = "model", "items", "peak", "time", "epoch", "test queries"
     print_row(*titles, header=True)
-    flags = "--model=sasrec", "--model.dim=64", "--train.epochs=1", *options.flags
-    for items in map(int, options.items.split(",")):
+    for work in options.runs.split(","):
+        model, items = work.split(":")[0], int(work.split(":")[1])
+        flags = f"--model={model}", "--model.dim=64", "--train.epochs=1", *options.flags
         share = options.queries / (1.8 * items)
         shares = (f"--split.{x}_share={share}" for x in ("test", "validation"))
         with tempfile.TemporaryDirectory() as folder:
@@ -66,6 +67,7 @@ def memory(options: argparse.Namespace) -> None:
             run = run_train(f"--data={log}", f"--workdir={folder}/run", *shares, *flags)
             epochs = pd.read_json(f"{folder}/run/log.jsonl", lines=True)
         print_row(
+            f"`{model}`",
             f"{run.metrics['data']['items']:,}",
             f"{run.peak_gigabytes:.2f} GB",
             f"{run.seconds:.0f} s",
@@ -111,8 +113,10 @@ def main() -> None:
     tables = {each.__name__: each for each in (processes, memory, agreement)}
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("table", choices=tables)
-    parser.add_argument("--items", default="1000000,5000000")
-    parser.add_argument("--queries", type=int, default=20_000)
+    parser.add_argument(
+        "--runs", default="sasrec:1000000,gru4rec:1000000,blend:1000000,sasrec:5000000"
+    )
+    parser.add_argument("--queries", type=int, default=5000)
     options, options.flags = parser.parse_known_args()  # The others go to `train`.
     print(machine(), end="\n\n")
     tables[options.table](options)

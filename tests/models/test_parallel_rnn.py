@@ -133,10 +133,10 @@ def test_features_find_a_pattern_that_rare_ids_hide(tmp_path):
     kinds = (rng.integers(60, size=(400, 1)) + np.arange(5)) % 60
     log = write_log(tmp_path / "log.csv", kinds * 10 + rng.integers(10, size=(400, 5)))
     listed = pd.DataFrame({"sku": range(1, 601), "kind": np.arange(1, 601) // 10})
-    alone = seqrec.train(log, model="gru4rec", quiet=True).metrics
-    helped = seqrec.train(
-        log, model="parallel-rnn", quiet=True, **{"data.items": listed}
-    ).metrics
+    brief = {"quiet": True, "train.epochs": 8, "model.dim": 32}
+    alone = seqrec.train(log, model="gru4rec", **brief).metrics
+    brief["data.items"] = listed
+    helped = seqrec.train(log, model="parallel-rnn", **brief).metrics
     assert helped["test"]["recall@10"] > alone["test"]["recall@10"] + 0.1
     assert helped["data"]["catalogue_columns"] == {"kind": "numbers"}
 
