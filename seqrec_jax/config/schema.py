@@ -336,7 +336,7 @@ class TrainConfig:
     )
     precision: Literal["float32", "bfloat16"] | None = setting(
         "Of a transformer's layers and of the scores, in training: float32 on a CPU, "
-        "and bfloat16 on an accelerator. Weights and losses are always float32."
+        "and bfloat16 on an accelerator that has it. Weights and losses stay float32."
     )
     refit: Literal["auto", "none", "validation", "all"] = setting(
         "Which held-out events are learned after early stopping.", default="auto"

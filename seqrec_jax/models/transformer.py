@@ -13,6 +13,7 @@ import numpy as np
 from seqrec_jax.data.packing import Batch
 from seqrec_jax.models.next_item import Encoder
 from seqrec_jax.models.tables import SMALL_NORMAL, Initializer
+from seqrec_jax.parallel.backend import backend
 
 _BUCKETS = 32
 
@@ -65,12 +66,12 @@ class DistanceBias(nn.Module):
 
 def _fused(qkv_BxTx3xAxF: jax.Array, visible_BxTxT: jax.Array) -> jax.Array | None:
     """Attention by cuDNN, which stores no weights; None where that cannot be had."""
-    if jax.default_backend() != "gpu" or qkv_BxTx3xAxF.dtype != jnp.bfloat16:
+    if not backend().cudnn or qkv_BxTx3xAxF.dtype != jnp.bfloat16:
         return None
     (q, k, v), mask = jnp.unstack(qkv_BxTx3xAxF, axis=2), visible_BxTxT[:, None]
     try:
         return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")
-    except (NotImplementedError, RuntimeError):  # It takes only some cards and shapes.
+    except (NotImplementedError, RuntimeError):  # It takes only some shapes.
         return None
 
 

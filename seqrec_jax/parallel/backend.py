@@ -18,6 +18,7 @@ class Backend(NamedTuple):
       ranked_blocks: The most blocks in a call. A CPU maps a call's scratch memory
         afresh, which can cost as much as one block's work.
       sparse_products: Whether products with ratings read only the rated entries.
+      cudnn: Whether cuDNN can fuse attention.
       saves_in_background: That takes a copy of the state, and cores to spare.
     """
 
@@ -29,6 +30,7 @@ class Backend(NamedTuple):
     ranked_items: int
     ranked_blocks: int
     sparse_products: bool
+    cudnn: bool
     saves_in_background: bool
 
 
@@ -41,6 +43,7 @@ CPU = Backend(
     ranked_items=2**16,
     ranked_blocks=16,
     sparse_products=True,
+    cudnn=False,
     saves_in_background=False,
 )
 ACCELERATOR = Backend(
@@ -52,9 +55,17 @@ ACCELERATOR = Backend(
     ranked_items=2**17,
     ranked_blocks=1,
     sparse_products=False,
+    cudnn=False,
     saves_in_background=True,
 )
 
 
 def backend() -> Backend:
-    return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+    if jax.default_backend() == "cpu":
+        return CPU
+    generation = getattr(jax.local_devices()[0], "compute_capability", "").split(".")[0]
+    if not generation.isdecimal():  # Not one of NVIDIA's.
+        return ACCELERATOR
+    if int(generation) < 8:  # Such as Colab's T4, which has no bfloat16.
+        return ACCELERATOR._replace(precision="float32")
+    return ACCELERATOR._replace(cudnn=True)

@@ -8,7 +8,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import PartitionSpec
 
 from seqrec_jax.data.traits import Traits
-from seqrec_jax.parallel.mesh import DATA_AXIS
+from seqrec_jax.parallel.mesh import AXES, DATA_AXIS, MODEL_AXIS
 from seqrec_jax.parallel.random import for_share
 from seqrec_jax.training.objective import Objective
 
@@ -44,11 +44,12 @@ def loss_and_gradients(objective: Objective, weights: Any, given: Given) -> Any:
         return (loss, outcome), gradients
 
     ids = jax.tree.map(lambda each: _ROWS if each.ndim > 1 else _WHOLE, given.ids)
+    has_split_tables = mesh.shape[MODEL_AXIS] > 1 and not objective.sparse_items
     specs = Given._make((_WHOLE, ids, ids, _ROWS, _ROWS, _WHOLE, _WHOLE))
     return jax.shard_map(
         on_device,
         mesh=mesh,
-        axis_names={DATA_AXIS},
+        axis_names={DATA_AXIS} if has_split_tables else set(AXES),
         in_specs=(_WHOLE, specs),
         out_specs=((_WHOLE, _ROWS), _WHOLE),
         check_vma=False,  # With it, each weight's gradient is summed by itself.

@@ -117,6 +117,8 @@ class BlendLearner(SequenceLearner):
             counts = joined_counts(
                 Counts(**earlier.weights[COUNTS]), counts, rows, kept
             )
+        # In memory that JAX has aligned, so that a CPU ranks from them without a copy.
+        counts = jax.tree.map(lambda each: to_host(jax.device_put(each)), counts)
         state = Fitted(vocabulary, weights | {COUNTS: counts._asdict()}, traits)
         if self._part is Part.TRAIN and journal.reranker is None:
             journal.reranker = jax.tree.map(np.ndarray.tolist, self._reranker(state))

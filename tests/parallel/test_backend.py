@@ -1,10 +1,14 @@
+import contextlib
 import re
 import threading
 import time
+from types import SimpleNamespace
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
+from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
 import seqrec_jax as seqrec
 from seqrec_jax.parallel import backend
@@ -14,27 +18,57 @@ from seqrec_jax.training.stepper import trace_steps
 from tests.logs import train
 from tests.training.test_step import setup
 
+ACCELERATORS = {"tpu": ("tpu", {}), "cuda": ("gpu", {"compute_capability": "9.0"})}
 
-@pytest.mark.parametrize(("platform", "name"), [("tpu", "tpu"), ("cuda", "gpu")])
+
+@contextlib.contextmanager
+def pretending(name, **device):
+    """What tracing asks of an accelerator, and of cuDNN."""
+    found = SimpleNamespace(
+        default_backend=lambda: name, local_devices=lambda: [SimpleNamespace(**device)]
+    )
+    with (
+        mock.patch.object(backend, "jax", found),
+        mock.patch.object(cudnn, "check_cudnn_version", lambda: 91900),
+    ):
+        yield
+
+
+def lowered(platform, model, **options):
+    name, device = ACCELERATORS[platform]
+    with pretending(name, **device):
+        # A seed of its own, so that no other backend's trace is reused.
+        seed = 1000 + len(platform)
+        objective, constants, epoch = setup(model, 40, **options, seed=seed)
+        traced = trace_steps(objective, constants, call_of(epoch, 0, objective))
+        types = {str(x.dtype) for x in jax.tree.leaves(traced.out_info)}
+        return traced.lower(lowering_platforms=(platform,)).as_text(), types
+
+
+@pytest.mark.parametrize("platform", ACCELERATORS)
 @pytest.mark.parametrize(
     ("model", "options"),
-    [
-        ("sasrec", {"loss": "softmax", "model.attention_dropout": 0.0}),
-        ("gru4rec", {"loss": "bpr-max"}),
-        ("blend", {}),
-    ],
+    [("sasrec", {"loss": "softmax"}), ("gru4rec", {"loss": "bpr-max"}), ("blend", {})],
 )
-def test_the_step_lowers_for_accelerators(monkeypatch, platform, name, model, options):
-    monkeypatch.setattr(jax, "default_backend", lambda: name)
-    # A seed of its own, so that no other backend's trace is reused.
-    objective, constants, epoch = setup(model, 40, **options, seed=1000 + len(platform))
-    traced = trace_steps(objective, constants, call_of(epoch, 0, objective))
-    text = traced.lower(lowering_platforms=(platform,)).as_text()
+def test_the_step_lowers_for_accelerators(platform, model, options):
+    text, types = lowered(platform, model, **options)
     assert re.search(r"dot_general.*bf16", text) and "callback" not in text
-    assert {str(x.dtype) for x in jax.tree.leaves(traced.out_info)} <= {
-        "float32",
-        "int32",
-    }
+    assert types <= {"float32", "int32"}
+
+
+@pytest.mark.xdist_group("eight_devices")
+@pytest.mark.parametrize(("length", "devices"), [(8, 1), (8, 2), (7, 2)])
+def test_cuda_fuses_attention_at_the_lengths_that_cudnn_takes(
+    on_eight_devices, length, devices
+):
+    options = {"model.max_length": length, "mesh.data": devices}
+    text, _ = on_eight_devices(lowered, "cuda", "bert4rec", **options)
+    assert ("__cudnn$fmha" in text) == (length == 8)
+
+
+def test_a_gpu_without_bfloat16_keeps_float32():
+    with pretending("gpu", compute_capability="7.5"):
+        assert backend.backend().precision == "float32" and not backend.backend().cudnn
 
 
 def test_bfloat16_learns_as_float32_does(log):
