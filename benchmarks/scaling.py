@@ -58,7 +58,8 @@ def memory(options: argparse.Namespace) -> None:
     titles = "model", "items", "peak", "time", "epoch", "test queries"
     print_row(*titles, header=True)
     for work in options.runs.split(","):
-        model, items = work.split(":")[0], int(work.split(":")[1])
+        model, size = work.split(":")
+        items = int(size)
         flags = f"--model={model}", "--model.dim=64", "--train.epochs=1", *options.flags
         share = options.queries / (1.8 * items)
         shares = (f"--split.{x}_share={share}" for x in ("test", "validation"))

@@ -44,6 +44,7 @@ def loss_and_gradients(objective: Objective, weights: Any, given: Given) -> Any:
         return (loss, outcome), gradients
 
     ids = jax.tree.map(lambda each: _ROWS if each.ndim > 1 else _WHOLE, given.ids)
+    # Only then is the model axis left to the compiler, which must split cuDNN's calls.
     has_split_tables = mesh.shape[MODEL_AXIS] > 1 and not objective.sparse_items
     specs = Given._make((_WHOLE, ids, ids, _ROWS, _ROWS, _WHOLE, _WHOLE))
     return jax.shard_map(

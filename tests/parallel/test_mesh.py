@@ -30,7 +30,7 @@ def run_of(*arguments, **options):
 
 def assert_alike(run, other):
     for section in ("validation", "test"):
-        assert run.metrics[section] == pytest.approx(other.metrics[section], abs=0.01)
+        assert run.metrics[section] == pytest.approx(other.metrics[section], abs=0.005)
     losses = [[entry["loss"] for entry in each.log] for each in (run, other)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
