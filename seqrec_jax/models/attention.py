@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from seqrec_jax.config.schema import BlockName
 from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.traits import NO_TRAITS, Traits
+from seqrec_jax.models.dropout import Dropout
 from seqrec_jax.models.next_item import DotHead, NextItemModel
 from seqrec_jax.models.tables import (
     NO_BLOOM,
@@ -41,10 +42,10 @@ class OriginalEncoder(AttentionEncoder):
         self, vectors_BxTxD: jax.Array, batch: Batch, carry: Any, train: bool
     ) -> tuple[jax.Array, Any]:
         dim, visible_BxTxT = vectors_BxTxD.shape[-1], causal_mask(batch.positions)
-        drop = nn.Dropout(self.dropout, deterministic=not train)
+        drop = Dropout(self.dropout, train)
         x = dim**0.5 * vectors_BxTxD + self._position_vectors(batch, dim)
         x = x.astype(vectors_BxTxD.dtype)
-        x = nn.Dropout(self.input_dropout, deterministic=not train)(x)
+        x = Dropout(self.input_dropout, train)(x)
         for _ in range(self.layers):
             q = layer_norm(x)
             attend = Attention(self.heads, self.attention_dropout, project=False)

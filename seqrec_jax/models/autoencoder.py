@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 
 from seqrec_jax.config.schema import LayerActivation
+from seqrec_jax.models.dropout import Dropout
 from seqrec_jax.models.tables import TABLES
 
 _GLOROT = nn.initializers.glorot_uniform()
@@ -91,7 +92,7 @@ class Autoencoder(nn.Module):
         x, encoder = activated(sums_BxH), kernels("encoder")
         for kernel in encoder:
             x = activated(x @ kernel)
-        x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        x = Dropout(self.dropout, train)(x)
         for kernel in reversed(encoder if self.tied else kernels("decoder")):
             x = activated(x @ kernel.T)
         return x

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from seqrec_jax.config.schema import Decoder, Encoding
 from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.traits import NO_TRAITS, Traits
+from seqrec_jax.models.knobs import is_on
 from seqrec_jax.models.next_item import DotHead, Encoder, NextItemModel, Pooling
 from seqrec_jax.models.tables import ItemTable
 from seqrec_jax.models.transformer import Dense, identity
@@ -83,7 +84,7 @@ class CosineHead(DotHead):
         traits: Traits = NO_TRAITS,
         keys: jax.Array | None = None,
     ) -> tuple[jax.Array, jax.Array | None]:
-        if keys is not None and self.dropout:
+        if keys is not None and is_on(self.dropout):
             draw = jax.vmap(lambda key: jax.random.uniform(key, vectors.shape[-1:]))
             kept = draw(keys).reshape(vectors.shape) >= self.dropout
             vectors = jnp.where(kept, vectors, 0.0)

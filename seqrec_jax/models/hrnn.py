@@ -19,6 +19,7 @@ import jax.numpy as jnp
 from seqrec_jax.config.schema import Embedding
 from seqrec_jax.data.packing import NEW_SEQUENCE, NEXT_SESSION
 from seqrec_jax.models.cells import GRU, Cell, Projection
+from seqrec_jax.models.dropout import Dropout
 from seqrec_jax.models.recurrent import RecurrentEncoder, gru4rec
 
 
@@ -62,7 +63,7 @@ class HierarchicalGRU(nn.Module):
 
         def keep(rate: float, width: int) -> jax.Array:
             ones_BxTxW = jnp.ones((*resets_BxT.shape, width if rate else 1))
-            return nn.Dropout(rate, deterministic=False)(ones_BxTxW).swapaxes(0, 1)
+            return Dropout(rate)(ones_BxTxW).swapaxes(0, 1)
 
         inputs = (
             from_item(x_BxTxD.swapaxes(0, 1)),
@@ -95,8 +96,8 @@ class HierarchicalEncoder(RecurrentEncoder):
             self.user_dim,
             self.embedding,
             self.feed_all,
-            self.user_dropout * train,
-            self.init_dropout * train,
+            self.user_dropout if train else 0.0,
+            self.init_dropout if train else 0.0,
             name="hierarchy",
         )
 

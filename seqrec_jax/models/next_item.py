@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from seqrec_jax.data.packing import Batch
 from seqrec_jax.data.traits import NO_TRAITS, Traits
+from seqrec_jax.models.dropout import Dropout
 from seqrec_jax.models.tables import (
     TABLES,
     TABLES_BY_TRAIT,
@@ -128,8 +129,8 @@ class NextItemModel(nn.Module):
         own = (self.outputs or self.table).candidates(batch.items, traits)
         carry = carry or self.initial_carry(len(own), own.shape[-1])
         if train:  # One key, so that inputs which are the candidates stay the same.
-            key, drop = self.make_rng("dropout"), nn.Dropout(self.pooling.dropout)
-            inputs, own = (drop(x, False, key) for x in (inputs, own))
+            key, drop = self.make_rng("dropout"), Dropout(self.pooling.dropout)
+            inputs, own = (drop(x, key) for x in (inputs, own))
         states, encoded = self._encoded(inputs, batch, carry[0], train)
         states, pooled = self.pooling(own, states, batch, carry[1])
         return self.head.queries(states), (encoded, pooled)

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from seqrec_jax.config.schema import CellName, Embedding
 from seqrec_jax.data.packing import Batch
 from seqrec_jax.models.cells import CELLS, Cell, Projection
+from seqrec_jax.models.dropout import Dropout
 from seqrec_jax.models.next_item import DotHead, Encoder, NextItemModel
 from seqrec_jax.models.tables import NO_BLOOM, Bloom, id_table
 
@@ -51,7 +52,7 @@ class RecurrentEncoder(Encoder):
         self, vectors_BxTxD: jax.Array, batch: Batch, carry: Any, train: bool
     ) -> tuple[jax.Array, Any]:
         def drop(x: jax.Array, rate: float = self.dropout) -> jax.Array:
-            return nn.Dropout(rate, deterministic=not train)(x)
+            return Dropout(rate, train)(x)
 
         x_BxTxD, states = drop(vectors_BxTxD, self.input_dropout), []
         for layer, state in enumerate(carry):

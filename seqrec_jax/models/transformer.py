@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from seqrec_jax.data.packing import Batch
+from seqrec_jax.models.dropout import Dropout
+from seqrec_jax.models.knobs import is_on
 from seqrec_jax.models.next_item import Encoder
 from seqrec_jax.models.tables import SMALL_NORMAL, Initializer
 from seqrec_jax.parallel.backend import backend
@@ -104,7 +106,7 @@ class Attention(nn.Module):
             qkv = jnp.concatenate([q(askers_BxTxD), kv(x_BxTxD)], axis=-1)
         qkv = qkv.reshape(rows, length, 3, self.heads, -1)
         # cuDNN's dropout would depend on the mesh.
-        plain = self.distances or (train and self.dropout)
+        plain = self.distances or (train and is_on(self.dropout))
         mixed_BxTxAxF = None if plain else _fused(qkv, visible_BxTxT)
         if mixed_BxTxAxF is None:
             mixed_BxTxAxF = self._in_pieces(qkv, visible_BxTxT, train)
@@ -118,7 +120,7 @@ class Attention(nn.Module):
         q_BxAxTxF, k_BxAxTxF, v_BxAxTxF = qkv_BxTx3xAxF.transpose(2, 0, 3, 1, 4)
         length, width = q_BxAxTxF.shape[2:]
         q_BxAxTxF *= width**-0.5
-        drop = nn.Dropout(self.dropout, deterministic=not train)
+        drop = Dropout(self.dropout, train)
         near_AxTxT = (
             DistanceBias(self.heads, name="near")(length) if self.distances else None
         )
@@ -166,7 +168,7 @@ class Block(nn.Module):
     def __call__(
         self, x_BxTxD: jax.Array, visible_BxTxT: jax.Array, train: bool
     ) -> jax.Array:
-        drop = nn.Dropout(self.dropout, deterministic=not train)
+        drop = Dropout(self.dropout, train)
 
         def joined(x: jax.Array, change: jax.Array, norm: str) -> jax.Array:
             x = x + drop(change) if self.residuals else drop(change)
@@ -224,7 +226,7 @@ class AttentionEncoder(Encoder):
         if self.layer_norm:
             x_BxTxD = layer_norm(x_BxTxD, "norm")
         x_BxTxD = x_BxTxD.astype(vectors_BxTxD.dtype)
-        x_BxTxD = nn.Dropout(self.input_dropout, deterministic=not train)(x_BxTxD)
+        x_BxTxD = Dropout(self.input_dropout, train)(x_BxTxD)
         visible_BxTxT = (causal_mask if self.causal else same_sequence)(batch.positions)
         for layer in range(self.layers):
             x_BxTxD = Block(

@@ -12,6 +12,7 @@ from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.models.autoencoder import Autoencoder
 from seqrec_jax.models.build import Model, build_model
 from seqrec_jax.models.counting import CountingModel
+from seqrec_jax.models.knobs import without_dropout
 from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.models.placement import on_mesh, traits_on_mesh
 from seqrec_jax.parallel.mesh import along_data
@@ -39,7 +40,7 @@ class Fitted(NamedTuple):
 
     def ranker(self, config: Config, mesh: Mesh, model: Model | None = None) -> Ranker:
         """With the configured model, or with another that takes the same weights."""
-        model = model or self.model(config)
+        model = without_dropout(model or self.model(config))
         if not isinstance(model, NextItemModel):
             mesh = along_data(mesh)
         scorer = self._scorer(model, config.model, mesh)

@@ -206,9 +206,7 @@ def loss_function(config: LossConfig, items: int, negatives: int) -> Loss:
         "gbce": binary,
         "bpr": losses.bpr_loss,
         "top1": losses.top1_loss,
-        "bpr-max": functools.partial(
-            losses.bpr_max_loss, penalty=config.penalty or 0.0
-        ),
+        "bpr-max": functools.partial(losses.bpr_max_loss, penalty=config.penalty),
         "top1-max": losses.top1_max_loss,
     }
     return losses.with_activation(

@@ -1,14 +1,26 @@
 """An objective says what is predicted, and from which batches. A step asks it this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import jax
+import numpy as np
 from jax.sharding import Mesh
 
+from seqrec_jax.config import settings
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data.traits import Traits
+from seqrec_jax.models.knobs import turned
+
+# Only the loop, the batchers and the samplers read these.
+_OF_THE_HOST = (
+    *("train.epochs", "train.patience", "train.monitor", "train.averaging"),
+    *("train.refit", "train.refit_epochs", "train.shuffle", "train.halvings"),
+    *("train.warmup_steps", "train.linear_decay", "train.last_item_share"),
+    *("train.mask_share", "loss.alpha", "pretrain.epochs", "pretrain.learning_rate"),
+    *("model.neighbours", "model.shortlist"),
+)
 
 
 class Epoch(NamedTuple):
@@ -80,3 +92,26 @@ class Objective:
     ) -> tuple[jax.Array, Outcome]:
         """The mean loss. `rows` locate `ids` in the tables."""
         raise NotImplementedError
+
+
+def without_knobs(objective: Objective) -> tuple[Objective, np.ndarray]:
+    """The objective that a step is compiled for, and the values of its knobs.
+
+    Runs that differ only in their seed, their length or their knobs get the same.
+    """
+    own, values = objective.config, []
+
+    def take(value: float) -> float:
+        values.append(value)
+        return 0.5
+
+    config = Config(
+        model=own.model, loss=own.loss, train=own.train, pretrain=own.pretrain
+    )
+    config = settings.replace(config, dict.fromkeys(_OF_THE_HOST))
+    return turned(replace(objective, config=config), take), np.array(values, np.float32)
+
+
+def with_knobs(objective: Objective, values: jax.Array) -> Objective:
+    each = iter(values)
+    return turned(objective, lambda _: next(each))

@@ -7,20 +7,21 @@ import numpy as np
 import optax
 
 from seqrec_jax.config.schema import TrainConfig
+from seqrec_jax.models.knobs import is_on
 from seqrec_jax.models.tables import ALL_TABLES
 
 
 def adagrad(momentum: float = 0.0, eps: float = 1e-6) -> optax.GradientTransformation:
     """GRU4Rec's Adagrad, before the learning rate: momentum follows the scaling."""
     scale = optax.scale_by_rss(initial_accumulator_value=0.0, eps=eps)
-    return optax.chain(scale, optax.trace(momentum)) if momentum else scale
+    return optax.chain(scale, optax.trace(momentum)) if is_on(momentum) else scale
 
 
 def make_optimizer(
     config: TrainConfig, pace: jax.Array | float = 1.0
 ) -> optax.GradientTransformation:
     """The configured optimiser, with its learning rate multiplied by `pace`."""
-    assert config.momentum is not None and config.learning_rate
+    assert config.momentum is not None and config.learning_rate is not None
     if config.optimizer == "adam":
         parts = [optax.scale_by_adam(b1=config.momentum, b2=0.98)]
     elif config.optimizer == "sgd":
@@ -30,7 +31,7 @@ def make_optimizer(
         parts = [adagrad(config.momentum, eps=1e-10)]
     if config.clip_norm:
         parts.insert(0, optax.clip_by_global_norm(config.clip_norm))
-    if config.weight_decay:
+    if is_on(config.weight_decay):
         parts.append(
             optax.add_decayed_weights(
                 config.weight_decay,
@@ -38,7 +39,7 @@ def make_optimizer(
             )
         )
     boost = optax.masked(
-        optax.scale(config.table_boost or 1.0),
+        optax.scale(1.0 if config.table_boost is None else config.table_boost),
         lambda tree: {k: k in ALL_TABLES for k in tree},
     )
     return optax.chain(*parts, boost, optax.scale(-config.learning_rate * pace))

@@ -6,7 +6,6 @@ A batch only names rows. The step finds their E entries in the sparse matrix.
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +14,8 @@ from scipy import sparse
 from seqrec_jax import losses
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.models.autoencoder import Autoencoder
+from seqrec_jax.models.dropout import Dropout
+from seqrec_jax.models.knobs import is_on
 from seqrec_jax.models.tables import TABLES
 from seqrec_jax.training.entries import Entries
 from seqrec_jax.training.objective import Epoch, Objective, Outcome
@@ -136,10 +137,8 @@ class RatingObjective(Objective):
         if task.outputs_BxC is None:
             counted, shape = task.values_E > 0, (len(task.real_B), len(model.bias_C))
             entries = Entries(task.slots_E, rows, counted, shape)
-            rate = self.config.model.input_dropout or 0.0
-            kept_E: Any = nn.Dropout(rate).apply(
-                {}, model.centred(task.values_E), False, of_inputs
-            )
+            drop = Dropout(self.config.model.input_dropout)
+            kept_E: Any = drop.apply({}, model.centred(task.values_E), of_inputs)
             hidden_BxH = model.hidden(entries.product(kept_E, model.inputs_CxH), True)
             sums_E = entries.scores(hidden_BxH, model.outputs_CxH) + model.bias_C[rows]
             predicted, ratings = model.last_activation(sums_E), task.values_E
@@ -150,7 +149,8 @@ class RatingObjective(Objective):
             real_C = jnp.arange(ratings.shape[1]) < self.model.columns
             counted = task.real_B[:, None] & real_C
         value = losses.masked_squared_error(predicted, ratings, where=counted)
-        if l2 := self.config.train.l2:
+        if is_on(l2 := self.config.train.l2):
+            assert l2 is not None
             squares = sum((w * w).sum() for w in jax.tree.leaves(weights) if w.ndim > 1)
             penalty = l2 / 2 * squares / len(sampler.values)
             # Only its gradient matters, and summing it would read every weight again.

@@ -9,7 +9,7 @@ import optax
 
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.models.reranker import FOLDS, Reranker
-from seqrec_jax.parallel.mesh import to_host
+from seqrec_jax.parallel.mesh import padded, to_host
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.ranking.blended import BlendScorer, folds_of
 from seqrec_jax.ranking.evaluation import Queries
@@ -17,7 +17,8 @@ from seqrec_jax.ranking.ranker import Ranker
 
 _MOST_LISTED = 2_000_000  # Items on all shortlists together, which bounds the memory.
 _BATCH, _EPOCHS, _STEPS = 64, 6, (100, 1200)
-_RATE = 0.01
+_STEPS_PER_CALL = 25
+_RATE, _ADAM = 0.01, optax.scale_by_adam(b2=0.99)
 # On the sum of all losses, so that few queries leave the mixture nearly as it is.
 _PENALTY = 25.0
 
@@ -68,35 +69,49 @@ def fit_reranker(found: Examples, seed: int) -> dict[str, Any]:
     scale = (spread > 0) / np.maximum(spread, 0.05)
     own = {"centre": centre.astype(np.float32), "scale": scale.astype(np.float32)}
     steps = int(np.clip(size * _EPOCHS // _BATCH, *_STEPS))
-    fitted, on_device = [], jax.device_put(found)
+    fitted = []
     for fold in range(FOLDS):
         others = np.flatnonzero(found.folds != fold)
         passes = [rng.permutation(others) for _ in range(_EPOCHS)]
         batches = np.resize(np.concatenate(passes), (steps, _BATCH))
         key = hashed_key(np.uint32(seed), fold)
-        fitted.append(_fit(on_device, own, batches, len(others), key))
+        fitted.append(_fit(found, own, batches, len(others), key))
     return own | {"folds": jax.tree.map(lambda *each: np.stack(each), *fitted)}
 
 
-@jax.jit
 def _fit(
-    found: Examples, own: Any, batches: jax.Array, queries: int, key: jax.Array
+    found: Examples, own: Any, batches: np.ndarray, queries: int, key: jax.Array
 ) -> Any:
-    model = Reranker()
-    optimizer = optax.adam(optax.linear_schedule(_RATE, 0, len(batches)), b2=0.99)
+    """In calls of one shape, so that other examples need no other program."""
+    rates = np.linspace(_RATE, 0, len(batches), endpoint=False, dtype=np.float32)
+    state = _first_state(key, found.features[:1], found.mixed[:1])
+    for start in range(0, len(batches), _STEPS_PER_CALL):
+        some = np.s_[start : start + _STEPS_PER_CALL]
+        rows, own_rates = padded((batches[some], rates[some]), _STEPS_PER_CALL)
+        gathered = Examples(*(each[rows] for each in found))
+        state = _steps(jax.block_until_ready(state), gathered, own_rates, own, queries)
+    return state[0]
 
-    def inputs(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return (found.features[rows] - own["centre"]) * own["scale"], found.mixed[rows]
 
-    def loss(weights: Any, rows: jax.Array) -> jax.Array:
-        logs_BxK: Any = model.apply(weights, *inputs(rows))
-        fit = -logs_BxK[jnp.arange(len(rows)), found.places[rows]].mean()
+@jax.jit
+def _first_state(key: jax.Array, features: jax.Array, mixed: jax.Array) -> Any:
+    weights = Reranker().init(key, features.astype(jnp.float32), mixed)
+    return weights, _ADAM.init(weights)
+
+
+@jax.jit
+def _steps(
+    state: Any, batches: Examples, rates: jax.Array, own: Any, queries: int
+) -> Any:
+    def loss(weights: Any, batch: Examples) -> jax.Array:
+        features = (batch.features - own["centre"]) * own["scale"]
+        logs_BxK: Any = Reranker().apply(weights, features, batch.mixed)
+        fit = -logs_BxK[jnp.arange(_BATCH), batch.places].mean()
         return queries * fit + _PENALTY * optax.tree.norm(weights, squared=True)
 
-    def step(carried: Any, rows: jax.Array) -> tuple[Any, None]:
-        weights, moments = carried
-        changes, moments = optimizer.update(jax.grad(loss)(weights, rows), moments)
-        return (optax.apply_updates(weights, changes), moments), None
+    def step(carried: Any, given: Any) -> tuple[Any, None]:
+        (weights, moments), (batch, rate) = carried, given
+        changes, moments = _ADAM.update(jax.grad(loss)(weights, batch), moments)
+        return (optax.tree.add_scale(weights, -rate, changes), moments), None
 
-    first = model.init(key, *inputs(batches[0]))
-    return jax.lax.scan(step, (first, optimizer.init(first)), batches)[0][0]
+    return jax.lax.scan(step, state, (batches, rates))[0]

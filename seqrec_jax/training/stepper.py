@@ -22,7 +22,7 @@ from seqrec_jax.parallel.mesh import (
     to_host,
 )
 from seqrec_jax.training.feed import STEPS_PER_CALL, Call
-from seqrec_jax.training.objective import Objective
+from seqrec_jax.training.objective import Objective, with_knobs, without_knobs
 from seqrec_jax.training.schedules import ALL_AT_ONCE, Updates
 from seqrec_jax.training.step import (
     Constants,
@@ -72,7 +72,10 @@ def _train_steps(
     seed: jax.Array,
     first_step: jax.Array,
     paces: jax.Array,
+    knobs: jax.Array,
 ) -> tuple[TrainState, jax.Array]:
+    objective = with_knobs(objective, knobs)
+
     def body(index: jax.Array, carried: Any) -> Any:
         state, losses = carried
         batch = jax.tree.map(lambda array: array[index], batches)
@@ -87,10 +90,9 @@ def _train_steps(
     return _in_place(state, objective), replicated(losses, objective.mesh)
 
 
-def _numbers(objective: Objective, call: Call, first: int, paces: np.ndarray) -> Any:
-    seed = np.uint32(objective.config.seed)
+def _numbers(call: Call, seed: Any, first: int, paces: np.ndarray) -> Any:
     paces = padded(paces.astype(np.float32), STEPS_PER_CALL)
-    return np.int32(call.steps), seed, np.int32(first), paces
+    return np.int32(call.steps), np.uint32(seed), np.int32(first), paces
 
 
 def trace_steps(
@@ -100,9 +102,10 @@ def trace_steps(
     updates: Updates = ALL_AT_ONCE,
 ) -> jax.stages.Traced:
     """The steps as a program. It needs only the arrays' shapes, and no state."""
+    objective, knobs = without_knobs(objective)
     shapes = _initial_state.eval_shape(objective, constants, np.uint32(0))
     arrays = _layout(shapes, objective), constants, call.batches
-    numbers = _numbers(objective, call, 0, np.ones(1))
+    numbers = *_numbers(call, 0, 0, np.ones(1)), knobs
     return _train_steps.trace(objective, updates, *arrays, *numbers)
 
 
@@ -118,6 +121,7 @@ class Stepper:
 
     def __init__(self, objective: Objective, constants: Constants) -> None:
         self._objective, mesh = objective, objective.mesh
+        self._general, self._knobs = without_knobs(objective)
         self._seed = np.uint32(objective.config.seed)
         self._constants = Constants(
             to_devices(constants.sampler, split(mesh)),
@@ -127,11 +131,11 @@ class Stepper:
 
     @functools.cached_property
     def _shapes(self) -> TrainState:
-        return _initial_state.eval_shape(self._objective, self._constants, self._seed)
+        return _initial_state.eval_shape(self._general, self._constants, self._seed)
 
     def initial_state(self) -> TrainState:
         """Made on the mesh, so that no device ever holds a whole table."""
-        return _first_state(self._objective, self._constants, self._seed)
+        return _first_state(self._general, self._constants, self._seed)
 
     def to_devices(self, leaves: list[Any]) -> TrainState:
         """Empties a list of a state's arrays, so that only one is ever held twice."""
@@ -169,5 +173,5 @@ class Stepper:
         updates: Updates = ALL_AT_ONCE,
     ) -> tuple[TrainState, jax.Array]:
         """The new state; and the steps' losses, then zeros."""
-        numbers = _numbers(self._objective, call, first_step, paces)
+        numbers = *_numbers(call, self._seed, first_step, paces), self._knobs
         return self.compiled[updates](state, self._constants, call.batches, *numbers)
