@@ -2,19 +2,27 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+EXTRAS = {
+    "plot": ["matplotlib>=3.9"],
+    "report": ["jinja2>=3.1", "matplotlib>=3.9"],
+    "tensorboard": ["tensorboard>=2.20"],
+    "tune": ["optuna>=5"],
+}
+EXPERIMENTS = sorted({package for each in EXTRAS.values() for package in each})
+
 setup(
     name="seqrec-jax",
     description="Fast next-item recommendation in JAX and Flax.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    version="0.5.0",
+    version="0.6.0",
     python_requires=">=3.13",  # Colab has it.
     packages=find_packages(include=["seqrec_jax*"]),
-    package_data={"seqrec_jax": ["py.typed"]},
+    package_data={"seqrec_jax": ["py.typed", "experiments/report/page.html"]},
     install_requires=[
         "absl-py>=2.1",
         "duckdb>=1.3.2",
-        "filelock>=3",  # JAX needs it to bound its compilation cache.
+        "filelock>=3",  # JAX needs it too, to bound its compilation cache.
         "flatbuffers>=24",
         "flax>=0.12.7",
         "importlib-resources>=6",  # TFDS needs it, and does not install it.
@@ -27,8 +35,13 @@ setup(
         "tensorflow-datasets>=4.9.10",  # It asks no cloud bucket by default.
     ],
     extras_require={
-        "plot": ["matplotlib>=3.8"],
-        "test": ["matplotlib", "pandas", "polars", "pyarrow", "pytest", "pytest-xdist"],
+        **EXTRAS,
+        "experiments": EXPERIMENTS,
+        "test": [
+            *EXPERIMENTS,
+            *("ipykernel", "nbclient", "pandas", "playwright", "polars", "pyarrow"),
+            *("pytest", "pytest-xdist"),
+        ],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["seqrec = seqrec_jax.cli.main:main"]},

@@ -50,7 +50,7 @@ def reranking(data: str) -> Rows:
 
     def scored(weights: Any) -> dict[str, float]:
         changed = state._replace(weights=weights)
-        return changed.evaluate(config, mesh, split, Part.VALIDATION)["validation"]
+        return changed.evaluate(config, mesh, split, Part.VALIDATION)[0]["validation"]
 
     def noting_kinds(*arguments: Any) -> Any:
         found = evidence(*arguments)

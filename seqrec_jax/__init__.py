@@ -10,24 +10,44 @@ from typing import TYPE_CHECKING, Any
 from seqrec_jax.errors import UsageError
 
 if TYPE_CHECKING:
+    from seqrec_jax.experiments.comparison import compare
+    from seqrec_jax.experiments.report.page import report
     from seqrec_jax.experiments.scaling import scale
+    from seqrec_jax.experiments.study import Study
+    from seqrec_jax.experiments.tuning import Search, tune
     from seqrec_jax.inspection.report import inspect
+    from seqrec_jax.models.next_item import Encoder
     from seqrec_jax.recommender import Recommendation, Recommender, load
     from seqrec_jax.runs import train
+    from seqrec_jax.training.tracking import Event
 
 __all__ = [
+    "Encoder",
+    "Event",
     "Recommendation",
     "Recommender",
+    "Search",
+    "Study",
     "UsageError",
+    "compare",
     "inspect",
     "load",
+    "report",
     "scale",
     "train",
+    "tune",
 ]
 _MODULES = {
-    "train": "runs",
+    "Encoder": "models.next_item",
+    "Event": "training.tracking",
+    "Search": "experiments.tuning",
+    "Study": "experiments.study",
+    "compare": "experiments.comparison",
     "inspect": "inspection.report",
+    "report": "experiments.report.page",
     "scale": "experiments.scaling",
+    "train": "runs",
+    "tune": "experiments.tuning",
 }
 
 

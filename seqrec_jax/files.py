@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,3 +23,9 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, contents: bytes | str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+
+
+def safe_name(label: str) -> str:
+    """A folder's name that is this label's alone, even where case is ignored."""
+    plain = re.sub(r"[^a-z0-9_-]+", "-", label.lower()).strip("-")[:60]
+    return label if plain == label else f"{plain}-{zlib.crc32(label.encode()):08x}"

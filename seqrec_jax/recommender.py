@@ -7,6 +7,7 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from jax.sharding import Mesh
 from seqrec_jax import limits
 from seqrec_jax.config import settings
 from seqrec_jax.config.models import reading_of, reads_ratings
+from seqrec_jax.config.own_code import Own, code_of, is_own
 from seqrec_jax.config.resolve import refuse_unread
 from seqrec_jax.config.schema import Config, MeshConfig
 from seqrec_jax.data.ratings import merged
@@ -24,6 +26,7 @@ from seqrec_jax.data.sources import read_source, with_source
 from seqrec_jax.data.vocabulary import UNKNOWN
 from seqrec_jax.errors import UsageError
 from seqrec_jax.exporting import export
+from seqrec_jax.models.own_checks import require_fitting
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking import vectors
 from seqrec_jax.ranking.alone import compiled
@@ -35,6 +38,7 @@ from seqrec_jax.ranking.scorers import NeuralScorer
 from seqrec_jax.reevaluation import evaluate_again
 from seqrec_jax.run_folder import Run, RunFolder
 from seqrec_jax.standalone import as_id, inputs_of
+from seqrec_jax.summary import metrics_table
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +57,9 @@ class Recommender:
 
     def __repr__(self) -> str:
         return f"<Recommender: {self.config.model.name}, {len(self.item_ids):,} items>"
+
+    def _repr_html_(self) -> str:
+        return metrics_table(self.metrics).html()
 
     @property
     def config(self) -> Config:
@@ -201,9 +208,8 @@ class Recommender:
           BERT4Rec's mask; and `[layers, heads, T, T]` weights whose rows sum to 1.
         """
         history, scorer = self._known(items), network_of(self._ranker.scorer)
-        if not (scorer and self.config.model.heads):
+        if not (scorer and len(maps := scorer.attention(history))):
             raise UsageError(f"{self.config.model.name} has no attention; use sasrec.")
-        maps = scorer.attention(history)
         mask = [] if scorer.model.causal else [None]
         read = history[len(mask) - maps.shape[-1] :].tolist()
         return [*(self.item_ids[item] for item in read), *mask], maps
@@ -220,7 +226,7 @@ class Recommender:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a run folder, which can be moved. It never overwrites another run."""
         folder = RunFolder(path)
-        folder.claim(self.config, self.run.data_hash, self.run.catalogue_hash)
+        folder.claim(self.config, self.run.hashes)
         if not folder.finished:
             folder.write(self.run)
 
@@ -323,13 +329,26 @@ def _ratings_in(rated: Mapping[Any, Any]) -> np.ndarray:
 
 
 def load(
-    path: str | os.PathLike[str], mesh: Mapping[str, int] | None = None
+    path: str | os.PathLike[str],
+    mesh: Mapping[str, int] | None = None,
+    model: Any = None,
 ) -> Recommender:
     """Opens a finished run folder. It needs neither the data nor the same devices.
 
-    Lists are made on one device, or on a `mesh` such as `{"data": 2, "model": 4}`.
+    Lists are made on one device, or on a `mesh` such as `{"data": 2, "model": 4}`. A
+    folder imports no code, so a run of your own encoder needs it again as `model`.
     """
     devices = (
         make_mesh(settings.build({"mesh": mesh}).mesh, local=True) if mesh else None
     )
-    return Recommender(RunFolder(path).read(), devices)
+    run = RunFolder(path).read()
+    saved = run.config.model.name
+    named = settings.from_user({"model": model}).get("model", saved)
+    if named.rpartition(":")[2] != saved.rpartition(":")[2]:  # A class may move.
+        raise UsageError(f"{path} holds a run of {saved}, not of --model={named}.")
+    if is_own(saved):
+        own = Own.of("model", code_of("model", named), saved)
+        run = replace(run, config=settings.replace(run.config, {"model": own}))
+        _, weights, traits, _ = state = run.states.tested
+        require_fitting(named, state.model(run.config), weights, traits)
+    return Recommender(run, devices)

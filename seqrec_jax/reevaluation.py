@@ -35,7 +35,7 @@ def evaluate_again(run: Run, source: Any, given: Settings) -> dict[str, Any]:
     split, config = _test_split(
         run, given.get("data") if source is None else source, given
     )
-    report = run.states.tested.evaluate(
+    report, _ = run.states.tested.evaluate(
         config, make_mesh(config.mesh), split, Part.TEST
     )
     protocol = protocol_of(config) | {"refit": run.config.train.refit}
@@ -70,8 +70,8 @@ def _test_split(run: Run, source: Any, given: Settings) -> tuple[Split, Config]:
     elif is_other and not (is_benchmark or rated) and config.split.method is None:
         split = _all_queries(config, table)
     else:
-        split, config, _, data_hash, *_ = load_dataset(config, table)
-        is_same = data_hash == run.data_hash
+        split, config, *_ = dataset = load_dataset(config, table)
+        is_same = dataset.fingerprint == run.hashes.data
         if (is_same or source is None) and config.cuts != saved.cuts:
             raise UsageError(
                 "Another split of the run's own data could test on events that the "

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from seqrec_jax.config.schema import Config
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.errors import UsageError
-from seqrec_jax.files import write_atomically
+from seqrec_jax.files import replacing, write_atomically
 from seqrec_jax.migrations import FORMAT_VERSION, upgraded
+from seqrec_jax.ranking.answers import Answers
 from seqrec_jax.ranking.fitted import Fitted, States
 from seqrec_jax.training.checkpoints import load_arrays, save_arrays
 
@@ -39,6 +40,7 @@ _ENTRIES = (
     "pretrained",
 )
 _SAMPLE = "learned_sample.json"
+_ANSWERS = "tested/answers.npz"
 _FREE_TO_CHANGE = (
     # These say where a run happens, not what it is.
     *("data", "data.test", "data.items", "mesh.data", "mesh.model", "train.precision"),
@@ -47,29 +49,82 @@ _FREE_TO_CHANGE = (
 )
 
 
+class Hashes(NamedTuple):
+    """Fingerprints of what a run depends on, beside its settings.
+
+    Attributes:
+      data: Of the events as read.
+      catalogue: Of the item catalogue, if the model reads one.
+      code: Of a user's own encoder and loss, by the library versions that traced them.
+    """
+
+    data: str
+    catalogue: str | None
+    code: dict[str, str]
+
+
 @dataclass(frozen=True)
 class Run:
     """A finished run, in memory.
 
     Attributes:
       config: The resolved settings.
-      data_hash: The fingerprint of the events as read.
+      hashes: Of its other inputs.
       states: The tested and the served weights, with their vocabularies.
       metrics: The contents of `metrics.json`.
       log: An entry for each epoch.
       learned_sample: Hashes of some of the events that the tested state learned.
-      catalogue_hash: The fingerprint of the item catalogue, if the model reads one.
       served_sample: As `learned_sample`, of the served state. Old folders may lack it.
     """
 
     config: Config
-    data_hash: str
+    hashes: Hashes
     states: States
     metrics: dict[str, Any]
     log: list[dict[str, Any]]
     learned_sample: list[int]
-    catalogue_hash: str | None
     served_sample: list[int] | None
+
+
+class Results(NamedTuple):
+    """What tables and plots need of a finished run."""
+
+    config: Config
+    hashes: Hashes
+    metrics: dict[str, Any]
+    log: list[dict[str, Any]]
+    answers: Answers | None
+
+
+def _hashes(manifest: dict[str, Any]) -> Hashes:
+    code = manifest.get("code_hash", {})
+    return Hashes(manifest["data_hash"], manifest["catalogue_hash"], code)
+
+
+def differences(
+    saved: settings.Settings, had: Hashes, flat: settings.Settings, has: Hashes
+) -> str | None:
+    """What sets a saved run apart from this one, to end a sentence; with the cure."""
+    # Whether users are hashed depends on the model, so it is compared first.
+    if saved["model"] == flat["model"] and had.data != has.data:
+        return (
+            "on other data: the file, or how it is read, has changed. Pass a new "
+            "--workdir."
+        )
+    for name in {"model": None} | flat | saved:
+        if name not in _FREE_TO_CHANGE and flat.get(name) != saved.get(name):
+            return (
+                f"with another configuration: --{name} was {saved.get(name)} and is "
+                f"now {flat.get(name)}. Pass the same flags, or a new --workdir."
+            )
+    if had.catalogue != has.catalogue:
+        return (
+            "with another item catalogue. Pass the same --data.items, or a new "
+            "--workdir."
+        )
+    if any(had.code.get(key, code) != code for key, code in has.code.items()):
+        return "of your encoder or loss before its code changed. Pass a new --workdir."
+    return None
 
 
 class RunFolder:
@@ -85,27 +140,29 @@ class RunFolder:
     def finished(self) -> bool:
         return self.started and (self.path / "metrics.json").exists()
 
-    def claim(self, config: Config, data_hash: str, catalogue_hash: str | None) -> None:
+    def claim(self, config: Config, hashes: Hashes) -> None:
         """Marks a new folder as this run's, or checks that a used one is."""
-        self.check(config, data_hash, catalogue_hash)
+        self.check(config, hashes)
         if self.finished:
             return
         flat = settings.flatten(config)
         manifest = {
             "format_version": FORMAT_VERSION,
             "versions": {name: metadata.version(name) for name in _LIBRARIES},
-            "data_hash": data_hash,
-            "catalogue_hash": catalogue_hash,
+            "data_hash": hashes.data,
+            "catalogue_hash": hashes.catalogue,
+            "code_hash": hashes.code,
             "config": flat,
         }
         self._write("run.json", json.dumps(manifest, indent=2))
         self._write("config.cfg", *settings.as_flags(flat))
 
-    def check(self, config: Config, data_hash: str, catalogue_hash: str | None) -> None:
+    def check(self, config: Config, hashes: Hashes) -> None:
         """Refuses a folder that holds another run, or files that it would replace."""
-        flat = settings.flatten(config)
         if self.started:
-            self._refuse_another_run(flat, data_hash, catalogue_hash)
+            saved, flat = self._manifest(), settings.flatten(config)
+            if found := differences(saved["config"], _hashes(saved), flat, hashes):
+                raise UsageError(f"{self.path} holds a run {found}")
         else:
             for name in _ENTRIES:
                 if (self.path / name).exists():
@@ -114,36 +171,12 @@ class RunFolder:
                         "overwritten. Pass a new --workdir."
                     )
 
-    def _refuse_another_run(
-        self, flat: settings.Settings, data_hash: str, catalogue_hash: str | None
-    ) -> None:
-        manifest = self._manifest()
-        saved = manifest["config"]
-        # Whether users are hashed depends on the model, so it is compared first.
-        if saved["model"] == flat["model"] and manifest["data_hash"] != data_hash:
-            raise UsageError(
-                f"{self.path} holds a run on other data: the file, or how it is read, "
-                "has changed. Pass a new --workdir."
-            )
-        for name in {"model": None} | flat | saved:
-            if name not in _FREE_TO_CHANGE and flat.get(name) != saved.get(name):
-                raise UsageError(
-                    f"{self.path} holds a run with another configuration: --{name} "
-                    f"was {saved.get(name)} and is now {flat.get(name)}. "
-                    "Pass the same flags, or a new --workdir."
-                )
-        if manifest["catalogue_hash"] != catalogue_hash:
-            raise UsageError(
-                f"{self.path} holds a run with another item catalogue. Pass the same "
-                "--data.items, or a new --workdir."
-            )
-
     def write_log(self, log: list[dict[str, Any]]) -> None:
         self._write("log.jsonl", *map(json.dumps, log))
 
     def write(self, run: Run) -> None:
         """Finishes a claimed folder."""
-        tested, served, pretrained = run.states
+        tested, served, pretrained, answers = run.states
         if pretrained is not None:
             save_arrays(self.path / "pretrained", pretrained)
         self._write_state("tested", tested)
@@ -152,11 +185,16 @@ class RunFolder:
             if run.served_sample is not None:
                 self._write(f"served/{_SAMPLE}", json.dumps(run.served_sample))
         self._write(f"tested/{_SAMPLE}", json.dumps(run.learned_sample))
+        if answers is not None:
+            arrays = {k: v for k, v in answers._asdict().items() if v is not None}
+            with replacing(self.path / _ANSWERS) as draft, draft.open("wb") as file:
+                np.savez_compressed(file, **arrays)
         self.write_log(run.log)
         # Last of all, since it marks the run as finished.
         self._write("metrics.json", json.dumps(run.metrics, indent=2))
 
-    def read(self) -> Run:
+    def results(self) -> Results:
+        """All but the model. It needs none of the user's code."""
         if not self.started:
             raise UsageError(
                 f"{self.path} holds no run; check --workdir, or train first."
@@ -166,8 +204,22 @@ class RunFolder:
             raise UsageError(
                 f"The run in {self.path} is not finished; repeat its train command."
             )
-        config = settings.build(manifest["config"])
-        has_traits = bool(manifest["catalogue_hash"] or config.model.bloom_rows)
+        answers = None
+        if (self.path / _ANSWERS).exists():
+            with np.load(self.path / _ANSWERS, allow_pickle=False) as arrays:
+                answers = Answers(**arrays)
+        log = (self.path / "log.jsonl").read_text().splitlines()
+        return Results(
+            settings.build(manifest["config"]),
+            _hashes(manifest),
+            self._read("metrics.json"),
+            list(map(json.loads, log)),
+            answers,
+        )
+
+    def read(self) -> Run:
+        config, hashes, metrics, log, answers = self.results()
+        has_traits = bool(hashes.catalogue or config.model.bloom_rows)
         has_users = find_model(config.model.name).encodes == "items"
         tested = served = self._read_state("tested", has_traits, has_users)
         if config.train.refit == "all":
@@ -176,15 +228,13 @@ class RunFolder:
             load_arrays(self.path / "pretrained") if pretrains(config) else None
         )
         sample = f"{'tested' if served is tested else 'served'}/{_SAMPLE}"
-        log = (self.path / "log.jsonl").read_text().splitlines()
         return Run(
             config,
-            manifest["data_hash"],
-            States(tested, served, pretrained),
-            self._read("metrics.json"),
-            list(map(json.loads, log)),
+            hashes,
+            States(tested, served, pretrained, answers),
+            metrics,
+            log,
             self._read(f"tested/{_SAMPLE}"),
-            manifest["catalogue_hash"],
             self._read(sample) if (self.path / sample).exists() else None,
         )
 

@@ -3,13 +3,14 @@
 import os
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from seqrec_jax import warm_start
 from seqrec_jax.config import settings
+from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.resolve import check, resolve
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data import overlap
@@ -19,7 +20,9 @@ from seqrec_jax.data.sources import (
     with_source,
 )
 from seqrec_jax.data.splits import Part, Split
+from seqrec_jax.files import safe_name
 from seqrec_jax.introduction import introduction
+from seqrec_jax.models.own_checks import checked
 from seqrec_jax.models.tables import ALL_TABLES
 from seqrec_jax.parallel import processes
 from seqrec_jax.parallel.mesh import make_mesh
@@ -27,15 +30,50 @@ from seqrec_jax.preparation import prepared, statistics_of
 from seqrec_jax.ranking.blended import COUNTS
 from seqrec_jax.ranking.evaluation import protocol_of
 from seqrec_jax.ranking.predictor import SUMMARY
-from seqrec_jax.recommender import Recommender
-from seqrec_jax.run_folder import Run, RunFolder
+from seqrec_jax.recommender import Recommender, load
+from seqrec_jax.run_folder import Hashes, Run, RunFolder
 from seqrec_jax.training.checkpoints import Journal, Snapshots
 from seqrec_jax.training.fit import fit, last_part, last_part_before_test
 from seqrec_jax.training.loop import Loop
+from seqrec_jax.training.material import Material
 from seqrec_jax.training.profiling import Profiler
 from seqrec_jax.training.progress import Progress
+from seqrec_jax.training.tracking import Callback, Event, tracker
 
 _UNSHARED = "The processes find different runs in --workdir; pass one that all share."
+
+
+class Job(NamedTuple):
+    """A run that is ready to train: its settings are resolved, and its inputs read."""
+
+    start: warm_start.Start
+    material: Material
+    statistics: Statistics
+    hashes: Hashes
+    catalogue_facts: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, start: warm_start.Start, statistics: Statistics, listing: Any = None
+    ) -> "Job":
+        """`listing` is a catalogue in memory."""
+        split, config, protocol, *_ = start.dataset
+        config = resolve(config, statistics, protocol)
+        material, catalogue_hash, facts = prepared(config, split, statistics, listing)
+        hashes = Hashes(start.dataset.fingerprint, catalogue_hash, checked(config))
+        material = replace(material, earlier=start.earlier)
+        return cls(start, material, statistics, hashes, facts)
+
+    @property
+    def config(self) -> Config:
+        return self.material.config
+
+    def under(self, config: Config) -> "Job":
+        """With other resolved settings that read the same inputs."""
+        material = replace(self.material, config=config)
+        return self._replace(
+            material=material, hashes=self.hashes._replace(code=checked(config))
+        )
 
 
 def train(
@@ -44,6 +82,8 @@ def train(
     workdir: str | os.PathLike[str] | None = None,
     quiet: bool = False,
     profile: str | os.PathLike[str] | None = None,
+    tensorboard: str | os.PathLike[str] | None = None,
+    callback: Callback | None = None,
     **options: Any,
 ) -> Recommender:
     """Trains a model, stops early on validation, and tests the best state once.
@@ -55,54 +95,72 @@ def train(
         if it is finished.
       quiet: Show no progress.
       profile: A folder for a profiler trace of the first steps.
+      tensorboard: A folder for TensorBoard's logs.
+      callback: It gets an `Event` after each epoch, and one with the results.
       **options: Any flag, by name or by section: `model="gru4rec"`, `seed=1`,
         `train={"epochs": 5}`, `**{"data.item_column": "sku"}`. `data.items` may be a
-        table, as `data` may.
+        table, as `data` may; `model` an `Encoder` class; and `loss` a function.
     """
     began, writes = time.monotonic(), processes.is_writer()
     quiet = quiet or not writes
     progress, profiler = Progress(quiet), Profiler(profile if writes else None)
-    listing = options.pop("data.items", None)
-    asked, table = with_source(settings.build(options), data)
+    listing, given = options.pop("data.items", None), settings.from_user(options)
+    asked, table = with_source(settings.build(given), data)
     asked, listing = with_source(asked, listing, "data.items")
-    source = (
-        warm_start.Source(asked, settings.parse(options)) if asked.warm_start else None
-    )
+    source = warm_start.Source(asked, given) if asked.warm_start else None
     if not source:
         check(asked)
-    mesh = make_mesh(asked.mesh)
+    make_mesh(asked.mesh)  # It may refuse, before the data is read.
     folder = None if workdir is None else RunFolder(workdir)
+    track = tracker(callback, tensorboard) if writes else tracker(None, None)
 
     dataset = load_dataset(source.reading(asked) if source else asked, table)
     start = source.start(dataset) if source else warm_start.Start(dataset)
-    split, config, protocol, data_hash, *_ = start.dataset
-    statistics = statistics_of(config, split)
-    config = resolve(config, statistics, protocol)
-    material, catalogue_hash, catalogue_facts = prepared(
-        config, split, statistics, listing
-    )
-    hashes = data_hash, catalogue_hash
+    statistics = statistics_of(start.dataset.config, start.dataset.split)
+    job = Job.of(start, statistics, listing)
     if folder:
-        folder.check(config, *hashes)
-    _require_one_run(config, hashes, folder)
+        folder.check(job.config, job.hashes)
+    _require_one_run(job.config, job.hashes, folder)
     if folder and folder.finished:
         progress.note(f"The run in {folder.path} is already finished.")
-        return Recommender(folder.read())
+        return load(folder.path, model=job.config.model.name)
+    if not quiet:
+        facts = job.catalogue_facts
+        progress.note(introduction(asked, job.config, start, statistics, facts))
+    name = safe_name(job.config.model.name.rpartition(":")[2])
+    return Recommender(complete(job, folder, progress, track, name, profiler, began))
+
+
+def complete(
+    job: Job,
+    folder: RunFolder | None,
+    progress: Progress,
+    track: Callback,
+    name: str,
+    profiler: Profiler | None = None,
+    began: float | None = None,
+) -> Run:
+    """Trains from where the folder stands, if there is one, and finishes it."""
+    (start, material, statistics, hashes, catalogue_facts), config = job, job.config
+    split, mesh, writes = material.split, make_mesh(config.mesh), processes.is_writer()
+    began = began or time.monotonic()
     if folder and writes:
-        folder.claim(config, *hashes)
+        folder.claim(config, hashes)
+
+    def on_log(log: list[dict[str, Any]]) -> None:
+        if folder and writes:
+            folder.write_log(log)
+        track(Event.of_epoch(name, log[-1]))
 
     snapshots = Snapshots(folder.snapshots, began) if folder else None
-    on_log = folder.write_log if folder and writes else None
     loop = Loop(
         config, progress, snapshots, on_log, start.pretrained, start.earlier, profiler
     )
     processes.require_same(loop.journal.step, _UNSHARED)
     journal, resumed_from = loop.journal, loop.journal.step
-    if not quiet:
-        progress.note(introduction(asked, config, start, statistics, catalogue_facts))
     if resumed_from:
         progress.note(f"Resuming from step {resumed_from}.")
-    states = fit(replace(material, earlier=start.earlier), mesh, loop)
+    states = fit(material, mesh, loop)
 
     def sample(last: Part) -> list[int]:
         learned = np.flatnonzero(split.scored & (split.parts <= last))
@@ -121,19 +179,19 @@ def train(
     }
     run = Run(
         config,
-        data_hash,
+        hashes,
         states,
         metrics,
         journal.log,
         sample(last_part_before_test(config)),
-        catalogue_hash,
         sample(last_part(config)),
     )
     if folder and snapshots and writes:
         folder.write(run)
         snapshots.clear()
     processes.wait_for_all()
-    return Recommender(run)
+    track(Event.of_results(name, journal.step, metrics))
+    return run
 
 
 def _require_one_run(config: Config, hashes: Any, folder: RunFolder | None) -> None:

@@ -66,7 +66,7 @@ class Source:
 
     def start(self, dataset: Dataset) -> Start:
         run, config = self._run, dataset.config
-        if run.states.pretrained is None or run.data_hash != dataset.fingerprint:
+        if run.states.pretrained is None or run.hashes.data != dataset.fingerprint:
             return self._continued(dataset)
         if run.config.cuts != config.cuts:  # It may have learned these test events.
             raise UsageError(
@@ -87,7 +87,7 @@ class Source:
                     f"{self._name} was trained {had}; remove "
                     f"--{name}={self._given[name]}, or --warm_start."
                 )
-        return fixed
+        return fixed | {k: v for k, v in self._given.items() if k in fixed}
 
     def _continued(self, dataset: Dataset) -> Start:
         run, (split, config, *_) = self._run, dataset
@@ -150,7 +150,7 @@ class Source:
         fixed = self._fixed(lambda x: x.startswith("model.") and "dropout" not in x)
         if entry.pretrains:
             fixed |= {"pretrain.epochs": 0, "data.items": None}
-        elif entry.blends and not self._run.catalogue_hash:
+        elif entry.blends and not self._run.hashes.catalogue:
             if has_catalogue(config.data) and config.data.items:
                 raise UsageError(
                     f"{self._name} was trained without a catalogue; remove "

@@ -7,16 +7,24 @@ from typing import Any
 
 import seqrec_jax
 from seqrec_jax.cli.cluster import joined, simulate_devices
-from seqrec_jax.cli.inspection import print_report
-from seqrec_jax.cli.output import print_json, print_metrics, write_lists
+from seqrec_jax.cli.output import (
+    print_inspection,
+    print_json,
+    print_metrics,
+    write_lists,
+)
 from seqrec_jax.cli.startup import keep_compiled_programs, lasting_objects
 from seqrec_jax.config import settings
+from seqrec_jax.config.contenders import contenders_of
+from seqrec_jax.config.own_code import is_own
 from seqrec_jax.config.resolve import check
 from seqrec_jax.config.scaling import Plan
+from seqrec_jax.config.studies import limits_of
 from seqrec_jax.data.paths import files_of
-from seqrec_jax.errors import UsageError
+from seqrec_jax.errors import FailedRunsError, UsageError
 from seqrec_jax.experiments import scaling_report
 
+_NOT_KEPT = "This {} was not kept; pass --workdir=DIR for that."
 _LIST_COLUMNS = ("rank", "item_id", "score")
 
 
@@ -25,14 +33,14 @@ def train(
     workdir: str | None,
     json: bool,
     profile: str | None,
+    tensorboard: str | None,
     **cluster: Any,
 ) -> None:
-    if "warm_start" not in given:  # That brings a model and settings of its own.
-        check(settings.build(given))  # Answers before JAX is imported.
+    _check_early(given)
     with joined(**cluster) as prints:
         keep_compiled_programs()
         recommender = seqrec_jax.train(
-            workdir=workdir or None, profile=profile, **given
+            workdir=workdir or None, profile=profile, tensorboard=tensorboard, **given
         )
     if not prints:
         return
@@ -42,20 +50,24 @@ def train(
         sample = ", ".join(item for item, _ in recommender.recommend(history, k=5))
         print(f"After {history[0]}, it recommends: {sample}")
     if not workdir:
-        print("This run was not kept; pass --workdir=DIR for that.", file=sys.stderr)
+        print(_NOT_KEPT.format("run"), file=sys.stderr)
 
 
 def inspect(given: dict[str, Any], json: bool) -> None:
     report = seqrec_jax.inspect(**given)
-    (print_json if json else print_report)(report)
+    (print_json if json else print_inspection)(report)
 
 
 def evaluate(
-    given: dict[str, Any], workdir: str | None, json: bool, **cluster: Any
+    given: dict[str, Any],
+    workdir: str | None,
+    model: str | None,
+    json: bool,
+    **cluster: Any,
 ) -> None:
     with joined(**cluster) as prints:
         keep_compiled_programs()
-        metrics = _load(workdir).evaluate(**given)
+        metrics = _load(workdir, model).evaluate(**given)
     if prints:
         print_metrics(metrics, json)
 
@@ -63,6 +75,7 @@ def evaluate(
 def recommend(
     given: dict[str, Any],
     workdir: str | None,
+    model: str | None,
     items: str | None,
     similar: str | None,
     k: int,
@@ -84,7 +97,7 @@ def recommend(
         raise UsageError(f"{flag} ignores --{next(iter(given))}; remove it.")
     path = None if out is None else _output_path(out, given.get("data"), allow, deny)
     filters: Any = {"allow": _read_ids(allow), "deny": _read_ids(deny) or ()}
-    recommender = _load(workdir, mesh)
+    recommender = _load(workdir, model, mesh)
     keep_compiled_programs()
     if given:
         tables = recommender.recommend_all(given.pop("data"), k, **filters, **given)
@@ -103,11 +116,73 @@ def recommend(
     write_lists(_LIST_COLUMNS, [columns], path)
 
 
-def export(given: dict[str, Any], workdir: str | None, out: str | None, k: int) -> None:
-    recommender = _load(workdir)
+def export(
+    given: dict[str, Any],
+    workdir: str | None,
+    model: str | None,
+    out: str | None,
+    k: int,
+) -> None:
+    recommender = _load(workdir, model)
     folder = out or Path(workdir or "", "export")
     recommender.export(folder, k)
     print(folder)
+
+
+def compare(
+    given: dict[str, Any],
+    models: str | None,
+    workdir: str | None,
+    json: bool,
+    **own: Any,
+) -> None:
+    contenders_of(models)  # A mistyped name is answered before JAX is imported.
+    keep_compiled_programs()
+    study = seqrec_jax.compare(models=models, workdir=workdir, **own, **given)
+    if json:
+        print_json({"rows": study.rows, "failures": study.failures})
+    else:
+        print(study)
+    _say_where(workdir, "study", "results.csv, results.md, results.tex")
+    if study.failures:
+        raise FailedRunsError(
+            f"{', '.join(study.failures)} failed; the table has the other runs."
+        )
+
+
+def tune(given: dict[str, Any], workdir: str | None, json: bool, **own: Any) -> None:
+    limits_of(own["trials"], own["budget"])
+    _check_early(given)
+    keep_compiled_programs()
+    search = seqrec_jax.tune(workdir=workdir, **own, **given)
+    metrics = search.recommender.metrics
+    if json:
+        found = {"winner": search.winner, "settings": search.settings}
+        print_json(found | {"metrics": metrics, "trials": search.trials})
+    else:
+        print(search.table(), *settings.as_flags(search.settings), "", sep="\n")
+        print_metrics(metrics, False)
+    _say_where(workdir, "search", "best.cfg, trials.csv, the winner's run in best/")
+
+
+def report(
+    given: dict[str, Any], workdir: str | None, model: str | None, out: str | None
+) -> None:
+    if not workdir:
+        raise UsageError(
+            "Pass --workdir=DIR, the folder of a run, a study or a search."
+        )
+    keep_compiled_programs()
+    data, catalogue = given.get("data"), given.get("data.items")
+    print(seqrec_jax.report(workdir, out, data=data, catalogue=catalogue, model=model))
+
+
+def _say_where(workdir: str | None, kind: str, files: str) -> None:
+    text = _NOT_KEPT.format(kind)
+    if workdir:
+        has_report = Path(workdir, "report.html").expanduser().exists()
+        text = f"In {workdir}: {files}{', report.html' * has_report}."
+    print(text, file=sys.stderr)
 
 
 def scale(
@@ -121,7 +196,7 @@ def scale(
     **plan: Any,
 ) -> None:
     Plan(**plan)  # These answer before JAX is imported.
-    check(settings.build(given))
+    _check_early(given)
     folder = scaling_report.unused_folder(workdir) if workdir else None
     if simulate is not None:
         simulate_devices(simulate)
@@ -135,14 +210,22 @@ def scale(
     if json:
         print_json({"rows": rows})
     else:
-        print(scaling_report.markdown(rows))
+        print(scaling_report.table(rows))
 
 
-def _load(workdir: str | None, mesh: Any = None) -> "seqrec_jax.Recommender":
+def _check_early(given: dict[str, Any]) -> None:
+    """Answers before JAX is imported, unless a warm start or own code has a say."""
+    if not ("warm_start" in given or is_own(given.get("model"))):
+        check(settings.build(given))
+
+
+def _load(
+    workdir: str | None, model: str | None, mesh: Any = None
+) -> "seqrec_jax.Recommender":
     if not workdir:
         raise UsageError("Pass --workdir=DIR, the folder of a finished run.")
     with lasting_objects():
-        return seqrec_jax.load(workdir, mesh)
+        return seqrec_jax.load(workdir, mesh, model)
 
 
 def _read_ids(path: str | None) -> list[str] | None:

@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from absl import flags
-
+from seqrec_jax.config.flagfiles import read_flags
 from seqrec_jax.config.models import MODELS
 from seqrec_jax.config.scaling import Plan
 from seqrec_jax.config.schema import FLAGS, POSITIVE, Flag
-from seqrec_jax.errors import UsageError, suggest
+from seqrec_jax.config.studies import USUAL_METRICS, USUAL_SEEDS, USUAL_TRIALS
 
 
 def _option(name: str, kind: type, help: str, default: Any = None) -> Flag:
@@ -35,6 +34,9 @@ class Command(NamedTuple):
 
 _JSON = _option("json", bool, "Print the metrics as JSON.")
 _RUN = _option("workdir", str, "The folder of a finished run.")
+_OWN = _option("model", str, "A run's own encoder again, as `package.module:Class`.")
+_TENSORBOARD = _option("tensorboard", str, "A folder for TensorBoard's logs.")
+_AFRESH = [flag for flag in FLAGS.values() if flag.name != "warm_start"]
 _CLUSTER = [
     _option(
         "coordinator",
@@ -55,6 +57,7 @@ COMMANDS = {
             _option(
                 "profile", str, "A folder for a profiler trace of the first steps."
             ),
+            _TENSORBOARD,
             *_CLUSTER,
         ],
         list(FLAGS.values()),
@@ -66,7 +69,7 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "Score a saved run again, under other flags or on other data.",
-        [_RUN, _JSON, *_CLUSTER],
+        [_RUN, _OWN, _JSON, *_CLUSTER],
         [
             f
             for f in _sections("data", "split", "eval", "mesh")
@@ -77,6 +80,7 @@ COMMANDS = {
         "List the next items after one history, or after each sequence of a log.",
         [
             _RUN,
+            _OWN,
             _option("items", str, "One history, oldest first, as a line of CSV."),
             _option("similar", str, "An item, to list those that are most like it."),
             _option("k", int, "The most items in a list.", 10),
@@ -96,10 +100,58 @@ COMMANDS = {
         "Write a model that recommends without this package, and its item vectors.",
         [
             _RUN,
+            _OWN,
             _option("out", str, "A new folder; by default `export` in the run's."),
             _option("k", int, "The most items that a list can have.", 100),
         ],
         [],
+    ),
+    "compare": Command(
+        "Train models over seeds on one split, with intervals and paired tests.",
+        [
+            _option(
+                "models",
+                str,
+                "Names of models, flagfiles or own encoders, such as `sasrec,wide.cfg`.",
+            ),
+            _option("seeds", int, "How many runs each gets.", USUAL_SEEDS),
+            _option(
+                "metrics",
+                str,
+                f"The table's, of which the first is tested ({','.join(USUAL_METRICS)}).",
+            ),
+            _option("workdir", str, "Where to keep the study; it resumes there."),
+            _option("json", bool, "Print the rows as JSON."),
+            _TENSORBOARD,
+        ],
+        _AFRESH,
+    ),
+    "tune": Command(
+        "Search the settings that are not given on validation, and test the best once.",
+        [
+            _option(
+                "trials", int, f"The most in all ({USUAL_TRIALS}, without a budget)."
+            ),
+            _option("budget", str, "The longest search in all, such as `20m` or `2h`."),
+            _option(
+                "workdir",
+                str,
+                "Where to keep the search. It resumes there, and several commands "
+                "share it.",
+            ),
+            _option("json", bool, "Print the trials and the metrics as JSON."),
+            _TENSORBOARD,
+        ],
+        _AFRESH,
+    ),
+    "report": Command(
+        "Write one HTML page on a run, a study or a search's winner.",
+        [
+            _option("workdir", str, "Its folder."),
+            _OWN,
+            _option("out", str, "The file; by default `report.html` in the folder."),
+        ],
+        [FLAGS["data"], FLAGS["data.items"]],
     ),
     "scale": Command(
         "Time training over devices, widths, lengths and catalogue sizes.",
@@ -119,38 +171,14 @@ def parse_flags(
     name: str, arguments: Sequence[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A command's options, with their defaults, and the settings that were given."""
-    command, values = COMMANDS[name], flags.FlagValues()
-    defines: dict[type, Any] = {
-        bool: flags.DEFINE_bool,
-        int: flags.DEFINE_integer,
-        float: flags.DEFINE_float,
-        str: flags.DEFINE_string,
-    }
-    for flag in (*command.options, *command.settings):
-        defines[flag.kind](flag.name, flag.default, flag.help, flag_values=values)
-    try:
-        _, *extra = values(["seqrec", *arguments])
-    except flags.UnrecognizedFlagError as error:
-        wrong = error.flagname
-        hint = "Remove it." if wrong in FLAGS else suggest(wrong, values, "--")
-        raise UsageError(f"seqrec {name} has no flag --{wrong}. {hint}") from None
-    except flags.Error as error:
-        raise UsageError(f"{error}; see seqrec {name} --help.") from None
-    if extra:
-        raise UsageError(f"Unexpected {extra[0]!r}; flags are written --name=value.")
-    return (
-        {flag.name: values[flag.name].value for flag in command.options},
-        {
-            f.name: values[f.name].value
-            for f in command.settings
-            if values[f.name].present
-        },
-    )
+    _, options, settings = COMMANDS[name]
+    given = read_flags([*options, *settings], arguments, name)
+    return {flag.name: given.pop(flag.name, flag.default) for flag in options}, given
 
 
 def describe(flag: Flag) -> str:
     """A flag's help, with its choices and its fixed default."""
-    choices = tuple(MODELS) if flag.name == "model" else flag.choices
+    choices = tuple(MODELS) if flag is FLAGS["model"] else flag.choices
     parts = [flag.help]
     if choices:
         parts.append(f"One of {', '.join(f'`{choice}`' for choice in choices)}.")

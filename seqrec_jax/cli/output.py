@@ -5,18 +5,17 @@ import glob
 import json
 import sys
 import tempfile
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from seqrec_jax.config.schema import CUTOFFS
 from seqrec_jax.files import replacing
+from seqrec_jax.inspection.wording import bias_lines, reading_lines
+from seqrec_jax.summary import is_rated, metrics_table, sections_of
 
 Parts = Iterable[Sequence[Sequence[Any]]]  # Runs of rows, each given by its columns.
 
-_SECTIONS = ("validation", "test", "test_new")
-_RANKS = [f"{m}@{k}" for m in ("recall", "ndcg", "mrr") for k in CUTOFFS]
-_ERRORS = ["rmse", "baseline_rmse"]
 _UNKNOWN_ITEMS = "targets were unknown items, and count as misses."
 _UNKNOWN_RATINGS = "ratings had an unknown item or user, and got the baseline's."
 _TESTED = {
@@ -35,19 +34,11 @@ def print_metrics(metrics: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(metrics)
         return
-    protocol = metrics["protocol"]
-    rated = protocol["candidates"] == "held-out ratings"
-    print(f"{protocol['model']}; split: {protocol['split']}; {_scoring(protocol)}")
-    sections = [name for name in _SECTIONS if name in metrics]
-
-    def row(name: str, cells: Iterable[str]) -> None:
+    protocol, sections = metrics["protocol"], sections_of(metrics)
+    table, rated = metrics_table(metrics), is_rated(protocol)
+    print(table.note)
+    for name, *cells in (table.header, *table.rows):
         print(f"{name:<14}" + "".join(f"{cell:>12}" for cell in cells))
-
-    row("", sections)
-    row("queries", (str(metrics[section]["queries"]) for section in sections))
-    for name in _ERRORS if rated else _RANKS:
-        values = (metrics[section].get(name) for section in sections)
-        row(name, ("-" if value is None else f"{value:.4f}" for value in values))
     for section in sections:
         if unknown := metrics["data"].get(f"unknown_{section}_targets"):
             print(
@@ -59,16 +50,13 @@ def print_metrics(metrics: dict[str, Any], as_json: bool) -> None:
         print(f"{name}:", ", ".join(f"{k} {round(x, 4)}" for k, x in values.items()))
 
 
-def _scoring(protocol: dict[str, Any]) -> str:
-    candidates = protocol["candidates"]
-    if candidates == "held-out ratings":
-        return "held-out ratings predicted; the baseline is user and item biases"
-    ranked = (
-        "all items ranked"
-        if candidates == "all items"
-        else f"ranked among {candidates}"
-    )
-    return f"{ranked}, seen items {'excluded' if protocol['exclude_seen'] else 'kept'}"
+def print_inspection(report: dict[str, Any]) -> None:
+    for label, text in reading_lines(report) + bias_lines(report):
+        print(
+            textwrap.fill(
+                text, 88, initial_indent=f"{label:<12}", subsequent_indent=" " * 12
+            )
+        )
 
 
 def write_lists(header: Sequence[str], parts: Parts, out: Path | None) -> None:

@@ -53,7 +53,8 @@ def reference_page() -> str:
     ]
     for name, command in COMMANDS.items():
         names = ", ".join(f"`--{flag.name}`" for flag in command.settings)
-        taken = "every setting" if len(command.settings) == len(FLAGS) else names
+        left = [f"`--{k}`" for k, flag in FLAGS.items() if flag not in command.settings]
+        taken = names if left[1:] else " but ".join(["every setting", *left])
         summary = command.summary + f" It also takes {taken}." * bool(taken)
         parts += [
             f"## `seqrec {name}`",

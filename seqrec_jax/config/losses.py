@@ -1,5 +1,6 @@
 """Each loss's settings. A loss takes only those that its defaults name."""
 
+from seqrec_jax.config.own_code import is_own
 from seqrec_jax.config.settings import Settings
 
 _PAIRWISE: Settings = {
@@ -25,6 +26,8 @@ _SAMPLED: dict[str, Settings] = {
     "gbce": _BINARY | {"loss.calibration": 0.75},
     "bce": _BINARY,
 }
+# Uniform negatives need no correction, so they suit whatever a user's loss is.
+_OWN: Settings = _SAMPLED["sampled-softmax"] | {"loss.alpha": 0.0, "loss.log_q": 0.0}
 _OF_SHARED_POOLS = ("loss.in_batch", "loss.alpha", "loss.log_q")
 # Each of a position's own negatives costs a gather, so there are fewer.
 _PER_POSITION = {"bce": 1, "bpr": 1, "top1": 1, "gbce": 256}
@@ -33,7 +36,8 @@ _PER_POSITION = {"bce": 1, "bpr": 1, "top1": 1, "gbce": 256}
 def loss_defaults(loss: str, given: Settings) -> Settings:
     if loss == "softmax":
         return {}
-    chosen = {"loss.sampling": "shared", "loss.mask_hits": True} | _SAMPLED[loss]
+    chosen = {"loss.sampling": "shared", "loss.mask_hits": True}
+    chosen |= _OWN if is_own(loss) else _SAMPLED[loss]
     if given.get("loss.negatives") == 0:
         # All of a usual batch: a rare item that is never a negative tops all lists.
         chosen["loss.in_batch"] = 2048

@@ -1,11 +1,20 @@
 """The table of model names."""
 
+import functools
 import pkgutil
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from seqrec_jax.config.defaults import attention, blend, counting, ratings, recurrent
+from seqrec_jax.config.defaults import (
+    attention,
+    blend,
+    counting,
+    own,
+    ratings,
+    recurrent,
+)
 from seqrec_jax.config.defaults.common import Statistics
+from seqrec_jax.config.own_code import is_own
 from seqrec_jax.config.schema import Config, ModelConfig
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.errors import UsageError, suggest
@@ -68,6 +77,8 @@ MODELS = {
 
 
 def find_model(name: str) -> ModelEntry:
+    if is_own(name):
+        return ModelEntry("own:own", functools.partial(own.own, name))
     if name not in MODELS:
         raise UsageError(
             f"--model is {name!r}; it must be one of {', '.join(MODELS)}. "

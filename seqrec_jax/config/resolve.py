@@ -8,7 +8,7 @@ from seqrec_jax.config.losses import fitting_loss, loss_defaults
 from seqrec_jax.config.models import MODELS, ModelEntry, find_model, reads_ratings
 from seqrec_jax.config.schema import FLAGS, Config
 from seqrec_jax.config.settings import Settings
-from seqrec_jax.errors import UsageError, suggest
+from seqrec_jax.errors import IgnoredFlagError, UsageError, suggest
 
 _MODEL_SPECIFIC = [
     name
@@ -96,8 +96,8 @@ def refuse_unread(config: Config) -> None:
         if name in given and not (reads(entry) or off):
             readers = [model for model, each in MODELS.items() if reads(each)]
             cure = f", or use {', '.join(readers)}" if len(readers) < 5 else ""
-            raise UsageError(
-                f"--model={config.model.name} ignores --{name}; remove it{cure}."
+            raise IgnoredFlagError(
+                f"--model={config.model.name} ignores --{name}; remove it{cure}.", name
             )
     if config.split.method == "random" and not entry.encodes:
         raise UsageError(
@@ -137,7 +137,8 @@ def _ignored(owner: str, name: str, values: Settings, taken: Settings) -> UsageE
         if each in taken:
             owner += f" {settings.as_flags({each: values[each]})[0]}"
     hint = suggest(name, taken, "--") if taken and name not in _DECIDED_BY else ""
-    return UsageError(f"{owner} ignores --{name}; remove it. {hint}".strip())
+    message = f"{owner} ignores --{name}; remove it. {hint}"
+    return IgnoredFlagError(message.strip(), name)
 
 
 def _refuse_contradictions(chosen: Settings) -> None:

@@ -13,9 +13,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from seqrec_jax.config.own_code import is_own
 from seqrec_jax.errors import UsageError
 
 CUTOFFS = (5, 10, 20)
+RANKING_METRICS = tuple(f"{m}@{k}" for m in ("recall", "ndcg", "mrr") for k in CUTOFFS)
 
 
 class Rule(NamedTuple):
@@ -136,6 +138,9 @@ class SplitConfig:
         "in their own unit. A warm start sets it.",
         Rule("a number", math.isfinite),
     )
+    seed: int | None = setting(
+        "Draws a random split in place of `--seed`, so that seeds share it.", SEED
+    )
 
 
 CellName = Literal["gru", "gru-reset-after", "lstm", "rnn"]
@@ -160,7 +165,11 @@ LayerActivation = Literal[
 
 @dataclass(frozen=True)
 class ModelConfig:
-    name: str = setting("The model's name.", default="blend", main=True)
+    name: str = setting(
+        "The model: `package.module:Class` for your own encoder, or a name.",
+        default="blend",
+        main=True,
+    )
     dim: int | None = setting("The width of item vectors and states.", COUNT)
     layers: int | None = setting(
         "Attention blocks, recurrent layers, or an autoencoder's encoder layers.", COUNT
@@ -247,7 +256,10 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class LossConfig:
-    name: LossName | None = setting("The training loss.", main=True)
+    name: LossName | None = setting(
+        "The training loss: `package.module:function` for your own, or a name.",
+        main=True,
+    )
     sampling: Literal["shared", "per-position"] | None = setting(
         "Whether a step's targets share their negatives, or each draws its own, "
         "uniformly from outside its sequence."
@@ -437,7 +449,7 @@ class Flag(NamedTuple):
         return functools.reduce(getattr, self.path, config)
 
     def check(self, value: Any) -> None:
-        if value is None:
+        if value is None or (self.name == "loss" and is_own(value)):
             return
         if self.choices and value not in self.choices:
             wanted = f"one of {', '.join(self.choices)}"

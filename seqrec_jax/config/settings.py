@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from seqrec_jax.config import own_code
 from seqrec_jax.config.schema import FLAGS, Config, Flag
 from seqrec_jax.errors import UsageError, suggest
 
@@ -31,6 +32,11 @@ def parse(given: Mapping[str, Any], prefix: str = "") -> Settings:
 
 
 def _typed(flag: Flag, value: Any) -> Any:
+    if flag.name in own_code.FLAGS:
+        if callable(value):
+            return own_code.Own.of(flag.name, value)
+        if own_code.is_own(value):
+            return value
     text = _text(value)
     try:
         if flag.kind is bool:
@@ -64,6 +70,11 @@ def replace(config: Config, settings: Settings) -> Config:
 
 def build(given: Mapping[str, Any]) -> Config:
     return replace(Config(), parse(given))
+
+
+def from_user(given: Mapping[str, Any]) -> Settings:
+    """`parse`, which also imports the encoder or the loss that the user names."""
+    return own_code.imported(parse(given))
 
 
 def flatten(config: Config) -> Settings:

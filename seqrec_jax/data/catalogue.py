@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from seqrec_jax.data.columns import plain_name
+
+_KINDS = ("", "item", "product", "prod", "movie", "track", "song", "article", "book")
+_TITLES = [kind + word for word in ("title", "name") for kind in _KINDS]
 # Each item's cells in one column. An item that has several rows has several.
 Column = dict[str, list[str]]
 
@@ -29,6 +33,12 @@ class Catalogue:
             "catalogue_items_not_in_log": len(listed.difference(item_ids)),
             "items_not_in_catalogue": len(set(item_ids) - listed),
         }
+
+    def titles(self) -> dict[str, str]:
+        """By item, from the first column that is called a title or a name."""
+        by_name = {plain_name(name): x for name, x in reversed(self.columns.items())}
+        column = next((by_name[name] for name in _TITLES if name in by_name), {})
+        return {item: cells[0] for item, cells in column.items() if cells[0]}
 
     def fingerprint(self, item_ids: list[str]) -> str:
         """A SHA-256 of what it says about the given items."""

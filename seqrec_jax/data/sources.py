@@ -40,7 +40,8 @@ class Dataset(NamedTuple):
       split: The events and their parts.
       config: The configuration, with full paths and the split's settings filled in.
       protocol: The defaults that a benchmark brings.
-      fingerprint: A hash of the events as read, before any filter or split.
+      events_hash: Of the events as read, before any filter or split.
+      users_hash: Of their users, if a model needs it.
       sizes: Of the same events.
       receipts: How each of a user's files was read.
     """
@@ -48,9 +49,26 @@ class Dataset(NamedTuple):
     split: Split
     config: Config
     protocol: Settings
-    fingerprint: str
+    events_hash: str
+    users_hash: str | None
     sizes: dict[str, int]
     receipts: list[Receipt]
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all in the log that this configuration's run depends on."""
+        if not _users_matter(self.config):
+            return self.events_hash
+        assert self.users_hash
+        return f"{self.events_hash}+{self.users_hash}"
+
+    def under(self, config: Config) -> "Dataset":
+        """For another model. The log must have been loaded as `shared`."""
+        data = replace(self.config.data, items=config.data.items)
+        config = replace(config, data=data, split=self.config.split)
+        if config.train.refit == "auto":
+            config = settings.replace(config, {"train.refit": self.config.train.refit})
+        return self._replace(config=_with_full_paths(config))
 
 
 def with_source(config: Config, source: Any, flag: str = "data") -> tuple[Config, Any]:
@@ -146,7 +164,8 @@ def load_catalogue(config: Config, item_ids: list[str], table: Any = None) -> Ca
     return found
 
 
-def load_dataset(config: Config, table: Any = None) -> Dataset:
+def load_dataset(config: Config, table: Any = None, shared: bool = False) -> Dataset:
+    """A `shared` one also serves other models."""
     source, rated = config.data.source, reads_ratings(config.model)
     protocol = (
         find_benchmark(source, rated=rated).protocol if source in BENCHMARKS else {}
@@ -159,10 +178,9 @@ def load_dataset(config: Config, table: Any = None) -> Dataset:
         config.data,
         read_sessions(config.data, table, "needed" if rated else "ignored"),
     )
-    fingerprint = "+".join(part.fingerprint() for part in read if part is not None)
+    events_hash = "+".join(part.fingerprint() for part in read if part is not None)
     whole = read.whole()
-    if _users_matter(config):
-        fingerprint += "+" + whole.user_fingerprint()
+    users_hash = whole.user_fingerprint() if shared or _users_matter(config) else None
     train = read.train.filtered(data.min_item_count, data.min_length or 1)
     if not len(train.sequences):
         raise UsageError(
@@ -178,17 +196,24 @@ def load_dataset(config: Config, table: Any = None) -> Dataset:
         raise UsageError(
             "A benchmark never learns its test set; remove --train.refit=all."
         )
+    config = _with_full_paths(settings.replace(config, chosen))
+    receipts = [part.receipt for part in read if part and part.receipt]
+    hashes = events_hash, users_hash
+    return Dataset(split, config, protocol, *hashes, whole.sizes(), receipts)
+
+
+def _with_full_paths(config: Config) -> Config:
+    data = config.data
     paths = {"data": data.source, "data.test": data.test, "data.items": data.items}
     files = {k: path for k, path in paths.items() if path not in (*_NAMES, IN_MEMORY)}
     if not has_catalogue(data):
         del files["data.items"]
-    for name, path in (files | {"warm_start": config.warm_start}).items():
-        if path and not path.startswith(TFDS):
-            chosen[name] = os.path.abspath(os.path.expanduser(path))
-    config, receipts = settings.replace(config, chosen), [x.receipt for x in read if x]
-    return Dataset(
-        split, config, protocol, fingerprint, whole.sizes(), [*filter(None, receipts)]
-    )
+    full = {
+        name: os.path.abspath(os.path.expanduser(path))
+        for name, path in (files | {"warm_start": config.warm_start}).items()
+        if path and not path.startswith(TFDS)
+    }
+    return settings.replace(config, full)
 
 
 def _users_matter(config: Config) -> bool:

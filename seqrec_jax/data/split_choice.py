@@ -24,6 +24,7 @@ def choose_split(read: Published, config: Config) -> tuple[Split, Settings]:
         k: v for k, v in settings.flatten(config).items() if k.startswith("split.")
     }
     given.pop("split.after", None)  # It applies to any split.
+    seed = given.get("split.seed", config.seed)
 
     def use(kind: str, usual: Settings) -> Settings:
         for name in given.keys() - usual.keys():
@@ -32,11 +33,10 @@ def choose_split(read: Published, config: Config) -> tuple[Split, Settings]:
 
     train, validation, test = read
     if test is not None and train.ratings is not None:
+        given.pop("split.seed", None)
         chosen = use("A ready test set", {"split.validation_share": 0.05})
         share = chosen["split.validation_share"]
-        return splits.at_random(
-            *ratings.merged(train, test), share, config.seed
-        ), chosen
+        return splits.at_random(*ratings.merged(train, test), share, seed), chosen
     if test is not None:
         sequences = len(train.sequences)
         if validation is not None:
@@ -55,9 +55,10 @@ def choose_split(read: Published, config: Config) -> tuple[Split, Settings]:
     method = config.split.method or (untimed if train.times is None else "time")
     if method == "random":
         usual: Settings = {"split.test_share": 0.1, "split.validation_share": 0.05}
+        given.pop("split.seed", None)
         chosen = use("A random split", usual | {"split.method": method})
         shares = chosen["split.test_share"], chosen["split.validation_share"]
-        return splits.at_random(train, *shares, config.seed), chosen
+        return splits.at_random(train, *shares, seed), chosen
     if method == "leave-one-out":
         return splits.leave_one_out(train), use(
             "Leave-one-out", {"split.method": method}

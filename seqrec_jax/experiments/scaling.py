@@ -43,7 +43,7 @@ def scale(data: Any = None, *, quiet: bool = False, **options: Any) -> list[Row]
     """
     names = {each.name for each in dataclasses.fields(Plan)}
     plan = Plan(**{k: options.pop(k) for k in names & options.keys()})
-    asked, table = with_source(settings.build(options), data)
+    asked, table = with_source(settings.build(settings.from_user(options)), data)
     check(asked)
     work = _Work(asked, table, plan, data is None and "data" not in options)
     progress = Progress(quiet or jax.process_index() > 0)

@@ -1,14 +1,13 @@
 """A scaling study's rows as a table, and as files."""
 
-import csv
-import importlib.util
 import logging
 from pathlib import Path
 from typing import Any
 
 from seqrec_jax.config.scaling import OVER_DEVICES
-from seqrec_jax.errors import UsageError
-from seqrec_jax.files import replacing, write_atomically
+from seqrec_jax.errors import MissingPackageError, UsageError, require
+from seqrec_jax.files import write_atomically
+from seqrec_jax.text_tables import Table, as_csv
 
 Rows = list[dict[str, Any]]
 
@@ -25,15 +24,13 @@ _PLOTTED = ("targets_per_s", "efficiency", "mb_per_device", "share_of_peak")
 _SIMULATED = "Simulated devices share the same cores: they show costs, not speed-ups."
 
 
-def markdown(rows: Rows) -> str:
-    cells = [[*_SHAPE, *(title for title, _ in _FIGURES.values())]]
+def table(rows: Rows) -> Table:
+    cells = []
     for row in rows:
         figures = (format(row[name], spec) for name, (_, spec) in _FIGURES.items())
         cells.append([*(str(row[name] or "") for name in _SHAPE), *figures])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    lines = [f"| {' | '.join(map(str.rjust, line, widths))} |" for line in cells]
-    return "\n".join([*lines, *["", _SIMULATED] * _is_simulated(rows)])
+    header = [*_SHAPE, *(title for title, _ in _FIGURES.values())]
+    return Table(header, cells, _SIMULATED * _is_simulated(rows))
 
 
 def unused_folder(path: str) -> Path:
@@ -45,22 +42,17 @@ def unused_folder(path: str) -> Path:
 
 
 def write(rows: Rows, folder: Path) -> None:
-    with (
-        replacing(folder / "scaling.csv") as draft,
-        draft.open("w", newline="", encoding="utf-8") as file,
-    ):
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    write_atomically(folder / "scaling.md", markdown(rows) + "\n")
-    if importlib.util.find_spec("matplotlib"):
+    write_atomically(folder / "scaling.csv", as_csv(rows))
+    write_atomically(folder / "scaling.md", f"{table(rows)}\n")
+    try:
         plot(rows).savefig(folder / "scaling.png", dpi=90)
-    else:
-        logging.warning('Plots need Matplotlib: pip install ".[plot]" in a checkout.')
+    except MissingPackageError as error:
+        logging.warning("%s", error)
 
 
 def plot(rows: Rows) -> Any:
     """A Matplotlib figure, with a column for each study."""
+    require("A plot", "plot", "matplotlib")
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, PercentFormatter
 

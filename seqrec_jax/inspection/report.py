@@ -7,7 +7,7 @@ import numpy as np
 from seqrec_jax.config import settings
 from seqrec_jax.data.events import Events
 from seqrec_jax.data.sessions import ticks_per_second
-from seqrec_jax.data.sources import load_dataset, with_source
+from seqrec_jax.data.sources import Dataset, load_dataset, with_source
 from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import UsageError
 from seqrec_jax.inspection.biases import biases, warnings_of
@@ -22,7 +22,10 @@ def inspect(data: Any = None, **options: Any) -> dict[str, Any]:
     for name in settings.parse(options):
         if not name.startswith(("data", "split")) or name == "data.items":
             raise UsageError(f"Inspection ignores --{name}; remove it.")
-    dataset = load_dataset(*with_source(settings.build(options), data))
+    return audit(load_dataset(*with_source(settings.build(options), data)))
+
+
+def audit(dataset: Dataset) -> dict[str, Any]:
     split, events, found = dataset.split, dataset.split.events, biases(dataset.split)
     return dataset.sizes | {
         "read": [receipt.as_dict() for receipt in dataset.receipts],

@@ -16,7 +16,7 @@ from seqrec_jax.models.tables import (
     TermTable,
     VectorTable,
 )
-from seqrec_jax.models.transformer import AttentionEncoder
+from seqrec_jax.models.transformer import AttentionEncoder, causal_mask
 
 __all__ = [
     "AttentionEncoder",
@@ -38,5 +38,6 @@ __all__ = [
     "SummedTable",
     "TermTable",
     "VectorTable",
+    "causal_mask",
     "graft",
 ]

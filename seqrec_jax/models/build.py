@@ -1,9 +1,9 @@
 """From a model's name and settings to the model."""
 
-import dataclasses
 import inspect
 
 from seqrec_jax.config.models import find_model
+from seqrec_jax.config.own_code import code_of, is_own
 from seqrec_jax.config.schema import ModelConfig
 from seqrec_jax.data.traits import NO_TRAITS, Traits
 from seqrec_jax.models.autoencoder import Autoencoder
@@ -26,10 +26,12 @@ def build_model(config: ModelConfig, items: int, traits: Traits = NO_TRAITS) -> 
     """
     options = {
         name: value
-        for name, value in dataclasses.asdict(config).items()
+        for name, value in vars(config).items()
         if value is not None and name not in _OF_THE_INPUTS
     }
     entry = find_model(options.pop("name"))
+    if is_own(config.name):
+        options["encoder"] = code_of("model", config.name)
     if entry.encodes:  # Ratings are dropped while they are still sparse.
         del options["input_dropout"]
     if config.bloom:

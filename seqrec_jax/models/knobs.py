@@ -21,10 +21,10 @@ def is_on(knob: Any) -> bool:
     return isinstance(knob, jax.Array) or bool(knob)
 
 
-def turned[T](node: T, turn: Callable[[float], Any]) -> T:
+def turned(node: Any, turn: Callable[[float], Any]) -> Any:
     """A copy of nested modules and settings, with `turn` applied to each knob."""
     if type(node) is tuple:
-        return tuple(turned(each, turn) for each in node)  # type: ignore[return-value]
+        return tuple(turned(each, turn) for each in node)
     # A user's own module may need its rates as plain numbers.
     ours = type(node).__module__.startswith("seqrec_jax.")
     if not (ours and dataclasses.is_dataclass(node)):

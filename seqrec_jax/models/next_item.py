@@ -159,6 +159,11 @@ class NextItemModel(nn.Module):
         return table.rows if linear and isinstance(table, BloomTable) else None
 
 
+def blank_batch() -> Batch:
+    """Enough to make a model's first weights."""
+    return Batch(*[jnp.zeros((1, 1), jnp.int32)] * len(Batch._fields))
+
+
 def subnet_of(path: str) -> int | None:
     """The subnet of the weights at a path; None if they are shared.
 

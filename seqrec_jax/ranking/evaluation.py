@@ -1,5 +1,6 @@
 """Evaluates the very lists that `recommend` would give."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from seqrec_jax.config.models import Reading, reads_ratings
 from seqrec_jax.config.schema import CUTOFFS, Config
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
+from seqrec_jax.ranking.answers import LISTED, Answers, example_queries
 from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.metrics import metrics_of, ranks_in
 from seqrec_jax.ranking.ranker import Ranker
@@ -40,24 +42,32 @@ class Queries(NamedTuple):
 
     def ranks(self, ranker: Ranker, config: Config) -> np.ndarray:
         """Each target's rank. One that is unknown, excluded or far down is infinite."""
-        if not config.eval.negatives or not len(self.targets):
-            return self._ranks_among(ranker, None)
-        rng, found = np.random.default_rng(config.seed), []
-        at_once = max(_SHORTLISTS_AT_ONCE // config.eval.negatives, 1)
-        for start in range(0, len(self.targets), at_once):
-            some, counts = (
-                self.take(np.s_[start : start + at_once]),
-                ranker.vocabulary.counts,
-            )
-            among = shortlists(some.histories, some.targets, counts, config.eval, rng)
-            found.append(some._ranks_among(ranker, among))
-        return np.concatenate(found)
+        return self.answers(ranker, config).ranks_Q
 
-    def _ranks_among(self, ranker: Ranker, among: np.ndarray | None) -> np.ndarray:
-        ranks = np.empty(len(self.targets))
-        for chunk, lists in ranker.lists(self.histories, max(CUTOFFS), None, among):
-            ranks[chunk] = ranks_in(lists.items, self.targets[chunk])
-        return ranks
+    def answers(self, ranker: Ranker, config: Config) -> Answers:
+        size, ids = len(self.targets), ranker.vocabulary.ids
+        ranks_Q, listed_V = np.empty(size, np.float32), np.zeros(len(ids), np.int32)
+        shown, examples, start = example_queries(size), [], 0
+        for lists_QxK in self._lists(ranker, config):
+            end, top_QxK = start + len(lists_QxK), lists_QxK[:, :LISTED]
+            ranks_Q[start:end] = ranks_in(lists_QxK, self.targets[start:end])
+            np.add.at(listed_V, top_QxK[top_QxK >= 0], np.int32(1))
+            for row in top_QxK[shown[(start <= shown) & (shown < end)] - start]:
+                examples.append([ids[item] if item >= 0 else "" for item in row])
+            start = end
+        return Answers(ranks_Q, listed_V, np.array(examples, str))
+
+    def _lists(self, ranker: Ranker, config: Config) -> Iterator[np.ndarray]:
+        rng, negatives = np.random.default_rng(config.seed), config.eval.negatives
+        at_once = _SHORTLISTS_AT_ONCE // negatives if negatives else len(self.targets)
+        at_once, counts = max(at_once, 1), ranker.vocabulary.counts
+        for start in range(0, len(self.targets), at_once):
+            _, histories, targets = self.take(np.s_[start : start + at_once])
+            among = None
+            if negatives:
+                among = shortlists(histories, targets, counts, config.eval, rng)
+            for _, lists in ranker.lists(histories, max(CUTOFFS), None, among):
+                yield lists.items
 
     def report(
         self, ranks: np.ndarray, split: Split, part: Part, exclude_seen: bool

@@ -16,6 +16,7 @@ from seqrec_jax.models.knobs import without_dropout
 from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.models.placement import on_mesh, traits_on_mesh
 from seqrec_jax.parallel.mesh import along_data
+from seqrec_jax.ranking.answers import Answers
 from seqrec_jax.ranking.blended import COUNTS, RERANKER, BlendScorer, cross_fitted_ranks
 from seqrec_jax.ranking.evaluation import Queries
 from seqrec_jax.ranking.predictor import Predictor
@@ -63,21 +64,22 @@ class Fitted(NamedTuple):
 
     def evaluate(
         self, config: Config, mesh: Mesh, split: Split, part: Part
-    ) -> dict[str, dict[str, Any]]:
-        """One part's sections of `metrics.json`."""
+    ) -> tuple[dict[str, dict[str, Any]], Answers]:
+        """One part's sections of `metrics.json`, and the answers behind them."""
         ranker = self.ranker(config, mesh)
         if isinstance(ranker.scorer, Predictor):
             rated = RatingQueries.of(split, part, self.vocabulary, self.users)
             return rated.report(ranker.scorer, part)
         queries = Queries.of(split, part, self.vocabulary, ranker.reading)
         if part is Part.VALIDATION and RERANKER in self.weights:
-            ranks = cross_fitted_ranks(ranker, queries, split, config)
+            answers = Answers(cross_fitted_ranks(ranker, queries, split, config))
         else:
-            ranks = queries.ranks(ranker, config)
+            answers = queries.answers(ranker, config)
+        ranks = answers.ranks_Q
         report = queries.report(ranks, split, part, ranker.exclude_seen)
         if part is Part.TEST and config.eval.probes:
             report["probes"] = probes(ranker, queries, ranks, split.events.sequences)
-        return report
+        return report, answers
 
 
 class States(NamedTuple):
@@ -85,8 +87,10 @@ class States(NamedTuple):
 
     Attributes:
       pretrained: The weights that fine-tuning started from, if there was pre-training.
+      answers: The tested state's, to the test queries. A resumed run may lack them.
     """
 
     tested: Fitted
     served: Fitted
     pretrained: Any = None
+    answers: Answers | None = None

@@ -1,12 +1,18 @@
 """Accuracy metrics, from the place of each target in its list."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from seqrec_jax.config.schema import CUTOFFS
 
 Metrics = dict[str, float]
+
+_GAINS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "recall": np.ones_like,
+    "ndcg": lambda ranks: 1 / np.log2(ranks + 1),
+    "mrr": np.reciprocal,
+}
 
 
 def ranks_in(lists_QxK: np.ndarray, targets_Q: np.ndarray) -> np.ndarray:
@@ -23,11 +29,13 @@ def metrics_of(
     >>> metrics_of([1, 4], cutoffs=[3])
     {'queries': 2, 'recall@3': 0.5, 'ndcg@3': 0.5, 'mrr@3': 0.5}
     """
-    ranks = np.asarray(ranks, np.float64)
-    gains = {"recall": 1.0, "ndcg": 1 / np.log2(ranks + 1), "mrr": 1 / ranks}
+    names = [f"{kind}@{cutoff}" for kind in _GAINS for cutoff in cutoffs]
     return {"queries": len(ranks)} | {
-        f"{name}@{cutoff}": float(np.mean(gain * (ranks <= cutoff)))
-        for name, gain in gains.items()
-        for cutoff in cutoffs
-        if len(ranks)
+        name: float(gains(name, ranks).mean()) for name in names if len(ranks)
     }
+
+
+def gains(metric: str, ranks: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Each query's own value of a metric such as `ndcg@10`."""
+    (kind, cutoff), ranks = metric.split("@"), np.asarray(ranks, np.float64)
+    return _GAINS[kind](ranks) * (ranks <= int(cutoff))

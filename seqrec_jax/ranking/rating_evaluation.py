@@ -8,6 +8,7 @@ from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
 from seqrec_jax.errors import NotANumberError
+from seqrec_jax.ranking.answers import Answers
 from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.metrics import Metrics
 from seqrec_jax.ranking.predictor import Predictor
@@ -40,26 +41,37 @@ class RatingQueries(NamedTuple):
         return cls(histories, owners, numbers[events], log.ratings[events])
 
     def errors(self, predictor: Predictor) -> Metrics:
-        size, squares = len(self.items), np.zeros(2)
-        for start in range(0, size, _QUERIES_AT_ONCE):
+        return _metrics(self._misses(predictor))
+
+    def _misses(self, predictor: Predictor) -> np.ndarray:
+        """2xQ: the model's predictions and the baseline's, less the true ratings."""
+        misses_2xQ = np.empty((2, len(self.items)))
+        for start in range(0, len(self.items), _QUERIES_AT_ONCE):
             some = np.s_[start : start + _QUERIES_AT_ONCE]
             users, owners = np.unique(self.owners[some], return_inverse=True)
             both = predictor.predict(
                 self.histories.take(users), owners, self.items[some]
             )
-            squares += np.square(np.stack(both) - self.ratings[some]).sum(1)
-        if np.isnan(squares).any():
+            misses_2xQ[:, some] = np.stack(both) - self.ratings[some]
+        if np.isnan(misses_2xQ).any():
             raise NotANumberError("The model predicted a rating that is NaN")
-        if not size:
-            return {"queries": 0}
-        rmse, baseline = np.sqrt(squares / size).tolist()
-        return {"queries": size, "rmse": rmse, "baseline_rmse": baseline}
+        return misses_2xQ
 
-    def report(self, predictor: Predictor, part: Part) -> dict[str, dict[str, Any]]:
-        """One part's sections of `metrics.json`."""
+    def report(
+        self, predictor: Predictor, part: Part
+    ) -> tuple[dict[str, dict[str, Any]], Answers]:
+        """One part's sections of `metrics.json`, and the answers behind them."""
         name, empty = part.name.lower(), self.histories.starts == self.histories.ends
         unknown = int(((self.items == UNKNOWN) | empty[self.owners]).sum())
+        misses_2xQ = self._misses(predictor)
         return {
-            name: self.errors(predictor),
+            name: _metrics(misses_2xQ),
             "data": {f"unknown_{name}_targets": unknown},
-        }
+        }, Answers(errors_Q=misses_2xQ[0])
+
+
+def _metrics(misses_2xQ: np.ndarray) -> Metrics:
+    if not misses_2xQ.size:
+        return {"queries": 0}
+    rmse, baseline = np.sqrt(np.square(misses_2xQ).mean(1)).tolist()
+    return {"queries": misses_2xQ.shape[1], "rmse": rmse, "baseline_rmse": baseline}

@@ -91,6 +91,11 @@ def _candidates(model: NextItemModel, mesh: Mesh, weights: Any, traits: Traits) 
     return jax.lax.with_sharding_constraint((vectors_VxD.T, bias_V), by_item)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _sown(model: NextItemModel, weights: Any, traits: Traits, batch: Batch) -> Any:
+    return model.apply(weights, batch, traits=traits, mutable="intermediates")[1]
+
+
 @dataclass(frozen=True)
 class _Query:
     model: NextItemModel
@@ -167,10 +172,9 @@ class NeuralScorer:
         windows = alone.windows(self._max_length, self.model.causal)[0]
         batches, _ = packed_batches(history, windows, 1, int(windows.lengths[0]))
         batch = Batch(*(x[0] for x in batches))
-        _, sown = self.model.apply(
-            self._weights, batch, traits=self._traits, mutable="intermediates"
-        )
+        sown = _sown(self.model, self._weights, self._traits, batch)
         by_layer = traverse_util.flatten_dict(sown, sep="/")
         # Shorter names first, so that layer 10 does not come before layer 2.
         names = sorted(by_layer, key=lambda name: (len(name), name))
-        return np.array([by_layer[name][0][0] for name in names])
+        names = [name for name in names if name.endswith("/maps")]
+        return np.array([np.asarray(by_layer[name][0])[0] for name in names])

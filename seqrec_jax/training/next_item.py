@@ -11,6 +11,7 @@ import numpy as np
 
 from seqrec_jax import losses
 from seqrec_jax.config.models import reading_of
+from seqrec_jax.config.own_code import code_of, is_own
 from seqrec_jax.config.schema import LossConfig
 from seqrec_jax.data import packing
 from seqrec_jax.data.packing import Batch, Windows
@@ -19,7 +20,7 @@ from seqrec_jax.data.timelines import Track
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.losses import Candidates, NegativeSampler, PositionSampler
 from seqrec_jax.losses.blocked import Loss
-from seqrec_jax.models.next_item import NextItemModel
+from seqrec_jax.models.next_item import NextItemModel, blank_batch
 from seqrec_jax.parallel.backend import backend
 from seqrec_jax.parallel.random import for_share
 from seqrec_jax.parallel.shards import table_rows
@@ -34,10 +35,6 @@ class Ids(NamedTuple):
     inputs: jax.Array
     targets: jax.Array
     negatives: jax.Array | None
-
-
-def blank_batch() -> Batch:
-    return Batch(*[jnp.zeros((1, 1), jnp.int32)] * len(Batch._fields))
 
 
 @dataclass(frozen=True)
@@ -191,6 +188,8 @@ class NextItemObjective(PackedObjective):
 
 
 def loss_function(config: LossConfig, items: int, negatives: int) -> Loss:
+    if config.name and is_own(config.name):
+        return code_of("loss", config.name)
     beta = losses.gbce_beta(negatives, items, config.calibration or 0.0)
     # Scores start near 0. At the odds of a target among its negatives instead, they
     # need not all be pushed down first, which a model takes many epochs to get over.
@@ -206,7 +205,10 @@ def loss_function(config: LossConfig, items: int, negatives: int) -> Loss:
         "gbce": binary,
         "bpr": losses.bpr_loss,
         "top1": losses.top1_loss,
-        "bpr-max": functools.partial(losses.bpr_max_loss, penalty=config.penalty),
+        "bpr-max": functools.partial(
+            losses.bpr_max_loss,
+            penalty=0.0 if config.penalty is None else config.penalty,
+        ),
         "top1-max": losses.top1_max_loss,
     }
     return losses.with_activation(

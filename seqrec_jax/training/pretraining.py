@@ -13,10 +13,11 @@ from seqrec_jax.data.packing import Batch, Windows
 from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.losses import Candidates, PositionSampler
+from seqrec_jax.models.next_item import blank_batch
 from seqrec_jax.models.s3rec import Pretrainer, Views
 from seqrec_jax.models.tables import sum_of_rows
 from seqrec_jax.models.transformer import same_sequence
-from seqrec_jax.training.next_item import PackedObjective, blank_batch
+from seqrec_jax.training.next_item import PackedObjective
 from seqrec_jax.training.objective import Outcome
 
 

@@ -64,7 +64,7 @@ def test_a_study_over_simulated_devices(on_eight_devices):
         one["mb_per_device"] - split["mb_per_device"] > 0.5 * 3 * 20_000 * 8 * 4 / 2e6
     )
     assert {row["device"] for row in rows} == {"simulated cpu"}
-    assert "Simulated devices" in scaling_report.markdown(rows)
+    assert "Simulated devices" in scaling_report.table(rows).markdown()
 
 
 def test_the_command_writes_a_table_and_plots(cli, tmp_path):

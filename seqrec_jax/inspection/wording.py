@@ -1,16 +1,8 @@
 """The report of `seqrec inspect`, as text. Ids are quoted, so that they stay text."""
 
-import textwrap
 from typing import Any
 
-
-def print_report(report: dict[str, Any]) -> None:
-    for label, text in _lines(report):
-        print(
-            textwrap.fill(
-                text, 88, initial_indent=f"{label:<12}", subsequent_indent=" " * 12
-            )
-        )
+Lines = list[tuple[str, str]]  # Each with its label.
 
 
 def _sizes(sizes: dict[str, Any]) -> str:
@@ -21,7 +13,7 @@ def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{name!r} {count:,}" for name, count in counts.items())
 
 
-def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
+def reading_lines(report: dict[str, Any]) -> Lines:
     lengths, popular, split = (report[x] for x in ("lengths", "popularity", "split"))
     lines = []
     for read in report["read"]:
@@ -53,12 +45,11 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
             f"{split['validation']:,} validation and {split['test']:,} test queries",
         ),
     ]
-    return (
-        lines + _biases(report["biases"]) + [("warning", x) for x in report["warnings"]]
-    )
+    return lines
 
 
-def _biases(found: dict[str, Any]) -> list[tuple[str, str]]:
+def bias_lines(report: dict[str, Any]) -> Lines:
+    found = report["biases"]
     order, unseen = found["order"], found["test_targets_unseen_in_training"]
     verdict = {True: "matters", False: "hardly matters", None: "too few events to tell"}
     lines = {
@@ -74,4 +65,4 @@ def _biases(found: dict[str, Any]) -> list[tuple[str, str]]:
     if found["tied_times"] is not None:
         lines["tied times"] = f"{found['tied_times']:.1%} of the targets"
         lines["duplicates"] = f"{found['duplicates']:,} events"
-    return list(lines.items())
+    return [*lines.items(), *(("warning", x) for x in report["warnings"])]
