@@ -11,10 +11,11 @@ from seqrec_jax.errors import UsageError
 
 if TYPE_CHECKING:
     from seqrec_jax.experiments.comparison import compare
-    from seqrec_jax.experiments.report.page import report
+    from seqrec_jax.experiments.report.command import report
     from seqrec_jax.experiments.scaling import scale
+    from seqrec_jax.experiments.search import Search
     from seqrec_jax.experiments.study import Study
-    from seqrec_jax.experiments.tuning import Search, tune
+    from seqrec_jax.experiments.tuning import tune
     from seqrec_jax.inspection.report import inspect
     from seqrec_jax.models.next_item import Encoder
     from seqrec_jax.recommender import Recommendation, Recommender, load
@@ -40,11 +41,11 @@ __all__ = [
 _MODULES = {
     "Encoder": "models.next_item",
     "Event": "training.tracking",
-    "Search": "experiments.tuning",
+    "Search": "experiments.search",
     "Study": "experiments.study",
     "compare": "experiments.comparison",
     "inspect": "inspection.report",
-    "report": "experiments.report.page",
+    "report": "experiments.report.command",
     "scale": "experiments.scaling",
     "train": "runs",
     "tune": "experiments.tuning",

@@ -112,13 +112,13 @@ COMMANDS = {
             _option(
                 "models",
                 str,
-                "Names of models, flagfiles or own encoders, such as `sasrec,wide.cfg`.",
+                "Models, flagfiles or own encoders, such as `sasrec,wide.cfg`.",
             ),
             _option("seeds", int, "How many runs each gets.", USUAL_SEEDS),
             _option(
                 "metrics",
                 str,
-                f"The table's, of which the first is tested ({','.join(USUAL_METRICS)}).",
+                f"The table's; the first is tested ({','.join(USUAL_METRICS)}).",
             ),
             _option("workdir", str, "Where to keep the study; it resumes there."),
             _option("json", bool, "Print the rows as JSON."),

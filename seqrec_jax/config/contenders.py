@@ -1,4 +1,4 @@
-"""What `compare` compares: names, flagfiles or settings, and the flags that they share."""
+"""What `compare` compares, and the flags that those contenders share."""
 
 import os
 from collections import Counter

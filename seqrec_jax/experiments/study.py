@@ -216,10 +216,10 @@ class Study:
             protocol = next(iter(self.results.values()))[0].metrics["protocol"]
             clusters, kind = self.clusters
             notes.append(
-                f"{len(clusters):,} test queries of {len(np.unique(clusters)):,} {kind}; "
-                f"{in_words(protocol)}. Intervals are 95%, over seeds and {kind}. p is "
-                f"of a paired test of {self.metrics[0]} against the best, with Holm's "
-                "correction for all pairs."
+                f"{len(clusters):,} test queries of {len(np.unique(clusters)):,} "
+                f"{kind}; {in_words(protocol)}. Intervals are 95%, over seeds and "
+                f"{kind}. p is of a paired test of {self.metrics[0]} against the best, "
+                "with Holm's correction for all pairs."
             )
         if any(is_seeded(x[0].config) and len(x) < 2 for x in self.results.values()):
             notes.append("Intervals and tests need at least two seeds.")

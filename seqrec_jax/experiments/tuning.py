@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
@@ -22,6 +21,7 @@ from seqrec_jax.errors import FailedRunsError, UsageError, one_line, require
 from seqrec_jax.experiments import search_space
 from seqrec_jax.experiments.folders import Folder
 from seqrec_jax.experiments.report.page import write_if_possible
+from seqrec_jax.experiments.search import Search
 from seqrec_jax.experiments.study import Study, titles_of
 from seqrec_jax.files import write_atomically
 from seqrec_jax.parallel.mesh import make_mesh
@@ -29,8 +29,7 @@ from seqrec_jax.preparation import statistics_of
 from seqrec_jax.recommender import Recommender, load
 from seqrec_jax.run_folder import Hashes, RunFolder, differences
 from seqrec_jax.runs import Job, complete
-from seqrec_jax.summary import metrics_table
-from seqrec_jax.text_tables import Table, as_csv
+from seqrec_jax.text_tables import as_csv
 from seqrec_jax.training.fit import validate
 from seqrec_jax.training.loop import Loop
 from seqrec_jax.training.progress import Progress
@@ -43,55 +42,6 @@ if TYPE_CHECKING:
 Space = Callable[[Any], Mapping[str, Any]]
 
 _TUNABLE = ("model.", "loss", "train.", "pretrain.")
-_SHOWN = 5
-
-
-@dataclass(frozen=True, repr=False)
-class Search:
-    """What `tune` found.
-
-    Attributes:
-      metric: The validation metric that chose the winner.
-      trials: A row for each: its number, state, score, epochs, seconds and settings.
-      winner: The number of the best.
-      settings: What that one changed; pass them to `train`.
-      flagfile: The text of `best.cfg`, with every setting of the winner.
-      recommender: The winner, with its test metrics.
-    """
-
-    metric: str
-    trials: list[dict[str, Any]]
-    winner: int
-    settings: Settings
-    flagfile: str
-    recommender: Recommender
-
-    def table(self) -> Table:
-        """The best trials, side by side, and the first: the model's defaults."""
-        done = [row for row in self.trials if row["state"] == "complete"]
-        best = sorted(
-            done, key=lambda row: row[self.metric], reverse=self.metric != "rmse"
-        )
-        shown = best[:_SHOWN] + [row for row in best[_SHOWN:] if row is self.trials[0]]
-        names = {name: None for row in shown for name in row if name != "state"}
-        header, *rows = (
-            [name, *(_text(row.get(name, "")) for row in shown)] for name in names
-        )
-        note = (
-            f"Validation scores of {len(shown)} of {len(self.trials)} trials. Trial "
-            f"{self.trials[0]['trial']} has the defaults, and {self.winner} wins."
-        )
-        return Table(header, rows, note)
-
-    def __repr__(self) -> str:
-        return f"{self.table()}\n\n{metrics_table(self.recommender.metrics)}"
-
-    def _repr_html_(self) -> str:
-        return self.table().html() + self.recommender._repr_html_()
-
-
-def _text(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def tune(
@@ -147,6 +97,8 @@ def tune(
     with FileLock(folder.path / "locks/best"):  # One worker tests, and the rest read.
         search = searcher.conclude(shared, folder)
         if folder.kept:
+            found = {"metric": search.metric, "trials": search.trials}
+            folder.mark((folder.manifest() or {}) | found)
             study = Study.of_run(search.recommender, dataset, titles)
             write_if_possible(study, folder.path, search.table())
     return search
@@ -266,7 +218,7 @@ class _Searcher:
         return Job.of(Start(dataset), self._usual.statistics, self._listing)
 
     def conclude(self, shared: "Trials", folder: Folder) -> Search:
-        """Writes the trials and the flagfile, and tests the winner unless it has been."""
+        """Writes the trials and the flagfile, and tests the winner if it is new."""
         rows = [self._row(trial) for trial in shared.begun()]
         write_atomically(folder.path / "trials.csv", as_csv(rows))
         if not (best := shared.best()):

@@ -1,73 +1,26 @@
-"""`report`: finds a run's or a study's results and data, and fills in the page."""
+"""Fills in the page, from a study or from one run seen as a study."""
 
 import logging
-import os
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.schema import FLAGS, Config
-from seqrec_jax.data.sources import Dataset, load_dataset, with_source
+from seqrec_jax.config.schema import FLAGS
 from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import MissingPackageError, UsageError, require
-from seqrec_jax.experiments.folders import REPORT, Folder
+from seqrec_jax.experiments.folders import REPORT
 from seqrec_jax.experiments.report import breakdown
 from seqrec_jax.experiments.report.examples import attention_maps, examples
-from seqrec_jax.experiments.study import Study, titles_of
+from seqrec_jax.experiments.study import Study
 from seqrec_jax.files import write_atomically
 from seqrec_jax.inspection.report import audit
 from seqrec_jax.inspection.wording import bias_lines, reading_lines
-from seqrec_jax.recommender import Recommender, load
 from seqrec_jax.summary import metrics_table
 from seqrec_jax.text_tables import Table
 
 _log = logging.getLogger(__name__)
 
 _PATHS = ("data", "data.test", "data.items", "warm_start")
-_MARK = '<meta name="generator" content="seqrec-jax'
-
-
-def report(
-    subject: Study | Recommender | str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
-    *,
-    data: Any = None,
-    catalogue: Any = None,
-    model: Any = None,
-) -> Path:
-    """Writes one self-contained HTML file, and returns its path.
-
-    Args:
-      subject: A study, a recommender, or the folder of a run, a study or a search.
-      out: The file; by default `report.html`, in that folder if one is given.
-      data: The events, if they have moved or were a table in memory.
-      catalogue: An item catalogue with titles, in place of the run's.
-      model: A run's own encoder, as for `load`.
-    """
-    require("A report", "report", "jinja2", "matplotlib")
-    folder = Path()
-    if not isinstance(subject, Study | Recommender):
-        folder = Path(subject).expanduser()
-        if Folder("search", folder).started:
-            subject = load(folder / "best", model=model)
-        elif not Folder("study", folder).started:
-            subject = load(folder, model=model)
-    path = Path(out or folder / REPORT).expanduser()
-    if path.exists() and _MARK.encode() not in path.read_bytes()[:1000]:
-        raise UsageError(f"{path} is no report, and would be lost; pass another --out.")
-    if isinstance(subject, Recommender):
-        dataset, titles = _read_again(subject.config, data, catalogue)
-        _require_same(dataset.fingerprint, subject.run.hashes.data)
-        subject = Study.of_run(subject, dataset, titles)
-    elif not isinstance(subject, Study):
-        saved = Folder("study", folder).manifest()
-        assert saved
-        dataset, titles = _read_again(settings.build(saved["config"]), data, catalogue)
-        _require_same(dataset.events_hash, saved["data_hash"])
-        subject = Study.of_folder(Folder("study", folder), dataset, titles, {})
-    write_atomically(path, page(subject))
-    return path
 
 
 def write_if_possible(study: Study, folder: Path, search: Table | None = None) -> None:
@@ -81,24 +34,9 @@ def write_if_possible(study: Study, folder: Path, search: Table | None = None) -
         write_atomically(folder / REPORT, page(study, search))
 
 
-def _read_again(config: Config, data: Any, catalogue: Any) -> tuple[Dataset, Any]:
-    config, table = with_source(config, data)
-    config, listing = with_source(config, catalogue, "data.items")
-    dataset = load_dataset(config, table)
-    return dataset, titles_of(dataset, listing)
-
-
-def _require_same(found: str, saved: str) -> None:
-    if found != saved:
-        raise UsageError(
-            "These are not the events that were trained and tested on; pass those as "
-            "--data."
-        )
-
-
 def page(study: Study, search: Table | None = None) -> str:
     import jinja2
-    import matplotlib
+    from matplotlib import style
 
     from seqrec_jax.experiments.report import plots
 
@@ -107,11 +45,12 @@ def page(study: Study, search: Table | None = None) -> str:
         raise UsageError("There are no test results to report; finish a run with some.")
     first = next(iter(study.results.values()))[0]
     whole_lists, facts = breakdown.ranks_all_items(study), audit(study.dataset)
-    with matplotlib.rc_context(matplotlib.rcParamsDefault | plots.STYLE):
+    groupings = breakdown.groupings(split, study.rated)
+    with style.context(["default", plots.STYLE]):
         drawn = {
             "learning": plots.learning(study),
             "cost": plots.cost(study) if study.over_seeds else None,
-            "groups": plots.by_groups(study, breakdown.groupings(split, study.rated)),
+            "groups": plots.by_groups(study, groupings),
             "exposure": plots.exposure(study) if whole_lists else None,
         }
     templates = jinja2.Environment(
@@ -129,6 +68,7 @@ def page(study: Study, search: Table | None = None) -> str:
         search=search,
         colours=plots.colours_of(study),
         plots=drawn,
+        groupings=groupings,
         exposure=breakdown.exposure_table(study) if whole_lists else None,
         audit=reading_lines(facts) + ([] if study.rated else bias_lines(facts)),
         examples=examples(study),

@@ -1,4 +1,4 @@
-"""The report's plots, as SVG. They hold no text of the user's: the page has the legend."""
+"""The plots, as SVG. They hold no text of the user's: the page has the legend."""
 
 import io
 import itertools
