@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from seqrec_jax.experiments.study import Study
     from seqrec_jax.experiments.tuning import tune
     from seqrec_jax.inspection.report import inspect
+    from seqrec_jax.loading import load
     from seqrec_jax.models.next_item import Encoder
-    from seqrec_jax.recommender import Recommendation, Recommender, load
+    from seqrec_jax.recommender import Recommendation, Recommender
     from seqrec_jax.runs import train
     from seqrec_jax.training.tracking import Event
 
@@ -45,6 +46,7 @@ _MODULES = {
     "Study": "experiments.study",
     "compare": "experiments.comparison",
     "inspect": "inspection.report",
+    "load": "loading",
     "report": "experiments.report.command",
     "scale": "experiments.scaling",
     "train": "runs",

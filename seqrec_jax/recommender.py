@@ -7,7 +7,6 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from jax.sharding import Mesh
 from seqrec_jax import limits
 from seqrec_jax.config import settings
 from seqrec_jax.config.models import reading_of, reads_ratings
-from seqrec_jax.config.own_code import Own, code_of, is_own
 from seqrec_jax.config.resolve import refuse_unread
 from seqrec_jax.config.schema import Config, MeshConfig
 from seqrec_jax.data.ratings import merged
@@ -26,7 +24,6 @@ from seqrec_jax.data.sources import read_source, with_source
 from seqrec_jax.data.vocabulary import UNKNOWN
 from seqrec_jax.errors import UsageError
 from seqrec_jax.exporting import export
-from seqrec_jax.models.own_checks import require_fitting
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking import vectors
 from seqrec_jax.ranking.alone import compiled
@@ -326,29 +323,3 @@ def _ratings_in(rated: Mapping[Any, Any]) -> np.ndarray:
                 f"The rating of {item} is {rating!r}; it must be a number."
             )
     return np.array(list(rated.values()), float)
-
-
-def load(
-    path: str | os.PathLike[str],
-    mesh: Mapping[str, int] | None = None,
-    model: Any = None,
-) -> Recommender:
-    """Opens a finished run folder. It needs neither the data nor the same devices.
-
-    Lists are made on one device, or on a `mesh` such as `{"data": 2, "model": 4}`. A
-    folder imports no code, so a run of your own encoder needs it again as `model`.
-    """
-    devices = (
-        make_mesh(settings.build({"mesh": mesh}).mesh, local=True) if mesh else None
-    )
-    run = RunFolder(path).read()
-    saved = run.config.model.name
-    named = settings.from_user({"model": model}).get("model", saved)
-    if named.rpartition(":")[2] != saved.rpartition(":")[2]:  # A class may move.
-        raise UsageError(f"{path} holds a run of {saved}, not of --model={named}.")
-    if is_own(saved):
-        own = Own.of("model", code_of("model", named), saved)
-        run = replace(run, config=settings.replace(run.config, {"model": own}))
-        _, weights, traits, _ = state = run.states.tested
-        require_fitting(named, state.model(run.config), weights, traits)
-    return Recommender(run, devices)

@@ -22,6 +22,7 @@ from seqrec_jax.data.sources import (
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.files import safe_name
 from seqrec_jax.introduction import introduction
+from seqrec_jax.loading import load
 from seqrec_jax.models.own_checks import checked
 from seqrec_jax.models.tables import ALL_TABLES
 from seqrec_jax.parallel import processes
@@ -30,7 +31,7 @@ from seqrec_jax.preparation import prepared, statistics_of
 from seqrec_jax.ranking.blended import COUNTS
 from seqrec_jax.ranking.evaluation import protocol_of
 from seqrec_jax.ranking.predictor import SUMMARY
-from seqrec_jax.recommender import Recommender, load
+from seqrec_jax.recommender import Recommender
 from seqrec_jax.run_folder import Hashes, Run, RunFolder
 from seqrec_jax.training.checkpoints import Journal, Snapshots
 from seqrec_jax.training.fit import fit, last_part, last_part_before_test

@@ -4,6 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from seqrec_jax import Encoder
+from seqrec_jax.config import settings
+from seqrec_jax.config.defaults.common import Statistics
+from seqrec_jax.config.resolve import resolve
 from seqrec_jax.models import AttentionEncoder, causal_mask
 
 
@@ -53,3 +56,8 @@ def encoder_of(function):
 def hinge(pos, neg, *, where):
     costs = jnp.where(where, nn.relu(1 + neg - pos[..., None]), 0)
     return costs.sum(-1) / jnp.maximum(where.sum(-1), 1)
+
+
+def resolved(**options):
+    config = settings.build(settings.from_user(options))
+    return resolve(config, Statistics(60, 1000, 8, 8, 0.0), {})

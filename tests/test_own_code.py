@@ -7,22 +7,15 @@ import jax.numpy as jnp
 import pytest
 
 import seqrec_jax as seqrec
-from seqrec_jax.config import settings
-from seqrec_jax.config.defaults.common import Statistics
-from seqrec_jax.config.resolve import resolve
 from seqrec_jax.models.own_checks import checked
 from tests import own
 from tests.logs import ids
+from tests.own import resolved
 
 pytestmark = pytest.mark.xdist_group("own")
 
 NAME = "tests.own:Decay"
 QUICK = {"train.epochs": 4, "loss.negatives": 16, "quiet": True}
-
-
-def resolved(**options):
-    config = settings.build(settings.from_user(options))
-    return resolve(config, Statistics(60, 1000, 8, 8, 0.0), {})
 
 
 @pytest.fixture(scope="module")

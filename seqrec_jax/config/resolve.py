@@ -6,6 +6,7 @@ from seqrec_jax.config import settings
 from seqrec_jax.config.defaults.common import Statistics, lean
 from seqrec_jax.config.losses import fitting_loss, loss_defaults
 from seqrec_jax.config.models import MODELS, ModelEntry, find_model, reads_ratings
+from seqrec_jax.config.own_code import is_own
 from seqrec_jax.config.schema import FLAGS, Config
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.errors import IgnoredFlagError, UsageError, suggest
@@ -109,9 +110,8 @@ def refuse_unread(config: Config) -> None:
 def _model_settings(config: Config, data: Statistics, protocol: Settings) -> Settings:
     given = {k: v for k, v in settings.flatten(config).items() if k in _MODEL_SPECIFIC}
     entry, owner = find_model(config.model.name), f"--model={config.model.name}"
-    if (
-        entry.blends
-    ):  # It may read less than a protocol allows, and has its own monitor.
+    if entry.blends:
+        # It may read less than a protocol allows, and has its own monitor.
         most = protocol.get("model.max_length", data.longest_history)
         data = data._replace(longest_history=min(data.longest_history, most))
         protocol = {}
@@ -128,7 +128,7 @@ def _model_settings(config: Config, data: Statistics, protocol: Settings) -> Set
         if name not in chosen:
             raise _ignored(owner, name, chosen | given, chosen)
     chosen |= {k: v for k, v in protocol.items() if k in chosen} | given
-    _refuse_contradictions(chosen)
+    _refuse_contradictions(chosen, is_own(config.model.name))
     return chosen
 
 
@@ -141,7 +141,7 @@ def _ignored(owner: str, name: str, values: Settings, taken: Settings) -> UsageE
     return IgnoredFlagError(message.strip(), name)
 
 
-def _refuse_contradictions(chosen: Settings) -> None:
+def _refuse_contradictions(chosen: Settings, own_encoder: bool) -> None:
     get = chosen.get
     width = "model.encoder_dim" if "model.encoder_dim" in chosen else "model.dim"
     if get(width, 0) % get("model.heads", 1):
@@ -168,10 +168,8 @@ def _refuse_contradictions(chosen: Settings) -> None:
         raise UsageError(
             f"--train.stride would skip items; lower it to --model.max_length={length}."
         )
-    if (
-        "model.layers" not in chosen
-        and get("model.encoding", "consistent") != "consistent"
-    ):
+    has_encoder = own_encoder or "model.layers" in chosen
+    if not has_encoder and get("model.encoding", "consistent") != "consistent":
         raise UsageError(
             f"--model.encoding={chosen['model.encoding']} needs an encoder's state; "
             "use --model=core-trm."

@@ -82,7 +82,10 @@ def open_tables(source: Any, sought: Sought) -> Iterator[Iterator[OpenTable]]:
             tempfile.TemporaryDirectory() as scratch,
             duckdb.connect(config={"temp_directory": scratch, **_SETTINGS}) as database,
         ):
-            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            database.execute("SET TimeZone = 'UTC'")
+            # In a notebook without ipywidgets the bar is off, and setting it fails.
+            with contextlib.suppress(duckdb.InvalidInputException):
+                database.execute("SET enable_progress_bar = false")
             limit_memory(database, 0)
             yield each(database, Path(scratch))
     except UnicodeError:

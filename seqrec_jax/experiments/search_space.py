@@ -19,6 +19,8 @@ class Times(NamedTuple):
 
     def draw(self, trial: Any, name: str, default: Any) -> Any:
         value = default * trial.suggest_float(name, 1 / self.most, self.most, log=True)
+        if value == default:
+            return default
         return max(round(value), 1) if type(default) is int else float(f"{value:.3g}")
 
 
@@ -30,6 +32,8 @@ class Near(NamedTuple):
 
     def draw(self, trial: Any, name: str, default: float) -> float:
         value = default + trial.suggest_float(name, -self.most, self.most)
+        if value == default:
+            return default
         return round(min(max(value, 0.01 * (default > 0)), 0.95), 3)
 
 

@@ -20,10 +20,11 @@ from seqrec_jax.experiments import uncertainty
 from seqrec_jax.experiments.folders import Folder
 from seqrec_jax.experiments.uncertainty import Scores
 from seqrec_jax.files import write_atomically
+from seqrec_jax.loading import load
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking.answers import Answers
 from seqrec_jax.ranking.metrics import gains
-from seqrec_jax.recommender import Recommender, load
+from seqrec_jax.recommender import Recommender
 from seqrec_jax.run_folder import Results, RunFolder
 from seqrec_jax.summary import in_words
 from seqrec_jax.text_tables import Table, as_csv

@@ -24,9 +24,10 @@ from seqrec_jax.experiments.report.page import write_if_possible
 from seqrec_jax.experiments.search import Search
 from seqrec_jax.experiments.study import Study, titles_of
 from seqrec_jax.files import write_atomically
+from seqrec_jax.loading import load
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.preparation import statistics_of
-from seqrec_jax.recommender import Recommender, load
+from seqrec_jax.recommender import Recommender
 from seqrec_jax.run_folder import Hashes, RunFolder, differences
 from seqrec_jax.runs import Job, complete
 from seqrec_jax.text_tables import as_csv

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,6 +42,7 @@ class Progress:
     ) -> Iterator[Callable[[int, float], None]]:
         """Gives a function to call with the steps done and the targets a second."""
         console = self._console
+        has_widgets = console.is_jupyter and importlib.util.find_spec("ipywidgets")
         with progress.Progress(
             "{task.description}",
             progress.BarColumn(),
@@ -50,7 +52,7 @@ class Progress:
             console=console,
             transient=True,
             refresh_per_second=4,
-            disable=console.quiet or not (console.is_terminal or console.is_jupyter),
+            disable=console.quiet or not (console.is_terminal or has_widgets),
         ) as bar:
             task = bar.add_task(title, total=steps, completed=done, speed=0)
             yield lambda done, speed: bar.update(task, completed=done, speed=speed)

@@ -89,7 +89,7 @@ def test_a_study_grows_but_refuses_to_change(kept, timed_log, log, tmp_path):
 
 def test_flagfiles_shared_flags_and_a_failed_run(cli, timed_log, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "wild.cfg").write_text("--model=gru4rec\n--train.learning_rate=1e30\n")
+    (tmp_path / "wild.cfg").write_text("--model=gru4rec\n--train.learning_rate=1e38\n")
     (tmp_path / "=1+1.cfg").write_text("--model=item-knn\n--model.neighbours=3\n")
     shared = SHARED | {"data": timed_log, "model.neighbours": 7}
     status, out, notes = cli(

@@ -33,6 +33,7 @@ def kept(tmp_path_factory):
         seeds=2,
         workdir=folder / "study",
         quiet=True,
+        eval={"exclude_seen": False},
         **{"data.items": write_rows(folder / "items.csv", titles, ("id", "Title"))},
     )
     return study, folder / "study", sessions

@@ -144,7 +144,7 @@ def test_the_budget_covers_all_commands(log, tmp_path, monkeypatch):
 
 def test_a_diverging_trial_is_only_a_failed_one(log):
     def space(trial):
-        return {"train": {"learning_rate": 1e30}}
+        return {"train": {"learning_rate": 1e38}}
 
     search = tune(log, trials=2, space=space, **FIXED)
     assert [row["state"] for row in search.trials] == ["complete", "fail"]

@@ -58,7 +58,7 @@ def test_a_real_difference_is_found():
 
 
 def test_holm_counts_every_pair():
-    values = np.random.default_rng(0).normal([[1], [0.3], [-2]], size=(3, 40))
+    values = np.random.default_rng(0).normal([[1], [0.3], [-0.3]], size=(3, 40))
     scores = [Scores.of([x], ALONE, seeded=False) for x in values]
     raw = [stats.ttest_rel(values[a], values[b]).pvalue for a, b in ((0, 1), (0, 2))]
     own, second, third = against_best(scores, 0)

@@ -13,7 +13,8 @@ from seqrec_jax.experiments.report.page import page
 from seqrec_jax.experiments.search import Search, trials_table
 from seqrec_jax.experiments.study import Study, titles_of
 from seqrec_jax.files import write_atomically
-from seqrec_jax.recommender import Recommender, load
+from seqrec_jax.loading import load
+from seqrec_jax.recommender import Recommender
 from seqrec_jax.text_tables import Table
 
 _MARK = b'<meta name="generator" content="seqrec-jax'
