@@ -90,6 +90,9 @@ def compare(
             f"{folder.path} holds a study on other data. Pass a new --workdir."
         )
     jobs = _jobs(contenders, common, shared, dataset, listing, progress)
+    if adopted := {k: v for k, v in common.items() if k not in given}:
+        flags = " ".join(settings.as_flags(adopted))
+        progress.note(f"From the flagfiles, for every model: {flags}")
     titles = titles_of(dataset, listing)
     plan = _plan(jobs, seeds)
     for _, name, job in plan:

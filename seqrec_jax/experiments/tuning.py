@@ -157,6 +157,8 @@ class _Searcher:
         name, metric, changes = f"trial-{trial.number}", self._metric, self._draw(trial)
         job = self._job(changes)
         trial.set_user_attr("settings", changes)
+        flags = " ".join(settings.as_flags(changes)) or "the defaults"
+        self._progress.note(f"Trial {trial.number}: {flags}")
 
         def on_log(log: list[dict[str, Any]]) -> None:
             self._track(Event.of_epoch(name, log[-1]))
@@ -184,8 +186,7 @@ class _Searcher:
             outcome = f"validation {metric} {found['validation'][metric]:.4f}"
         best = shared.best()
         so_far = f" (best {best.value:.4f}, trial {best.number})" if best else ""
-        flags = " ".join(settings.as_flags(changes))
-        self._progress.note(f"Trial {trial.number}: {outcome}{so_far} {flags}")
+        self._progress.note(f"  {outcome}{so_far}")
 
     def _draw(self, trial: Any) -> Settings:
         if not self._space:

@@ -20,6 +20,7 @@ from seqrec_jax.config.schema import Embedding
 from seqrec_jax.data.packing import NEW_SEQUENCE, NEXT_SESSION
 from seqrec_jax.models.cells import GRU, Cell, Projection
 from seqrec_jax.models.dropout import Dropout
+from seqrec_jax.models.knobs import is_on
 from seqrec_jax.models.recurrent import RecurrentEncoder, gru4rec
 
 
@@ -62,7 +63,7 @@ class HierarchicalGRU(nn.Module):
             return (s_BxH, c_BxU), s_BxH
 
         def keep(rate: float, width: int) -> jax.Array:
-            ones_BxTxW = jnp.ones((*resets_BxT.shape, width if rate else 1))
+            ones_BxTxW = jnp.ones((*resets_BxT.shape, width if is_on(rate) else 1))
             return Dropout(rate)(ones_BxTxW).swapaxes(0, 1)
 
         inputs = (

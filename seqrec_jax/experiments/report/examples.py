@@ -35,7 +35,7 @@ class Maps(NamedTuple):
     weights: np.ndarray
 
 
-def examples(study: Study, shown: int = LISTED) -> list[Example]:
+def examples(study: Study) -> list[Example]:
     split, found = study.dataset.split, []
     events, queries = split.events, split.queries(Part.TEST)
     sequences, ids = events.sequences, events.item_ids
@@ -44,7 +44,7 @@ def examples(study: Study, shown: int = LISTED) -> list[Example]:
         owner = np.searchsorted(sequences.offsets, event, side="right") - 1
         own = np.arange(*sequences.offsets[owner : owner + 2])
         read = own[split.parts[own] < Part.TEST if study.rated else own < event]
-        history = [ids[item] for item in sequences.items[read[-shown:]]]
+        history = [ids[item] for item in sequences.items[read[-LISTED:]]]
         example = Example(history, len(read), ids[sequences.items[event]], {}, {})
         for row in study.rows:
             label = row["model"]
@@ -62,8 +62,12 @@ def examples(study: Study, shown: int = LISTED) -> list[Example]:
 
 
 def attention_maps(study: Study) -> list[Maps]:
-    """Of the longest example, for each model that has attention."""
-    history = max((each.history for each in examples(study, _ATTENDED)), key=len)
+    """For each model that has them, of the test history nearest to a legible length."""
+    events, queries = study.dataset.split.events, study.dataset.split.queries(Part.TEST)
+    lengths = events.sequences.positions()[queries]
+    chosen = np.abs(lengths - _ATTENDED).argmin()
+    read = np.arange(-min(lengths[chosen], _ATTENDED), 0) + queries[chosen]
+    history = [events.item_ids[item] for item in events.sequences.items[read]]
     found = []
     for label in (row["model"] for row in study.rows):
         if study.results[label][0].config.model.heads:

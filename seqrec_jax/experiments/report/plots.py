@@ -18,6 +18,7 @@ _COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"),
     *map(matplotlib.colors.to_hex, matplotlib.color_sequences["tab20b"][1::2]),
 )
+_WIDEST_NAME = 9
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "seqrec",
@@ -35,9 +36,11 @@ def colours_of(study: Study) -> dict[str, str]:
     return dict(zip(labels, itertools.cycle(_COLOURS), strict=False))
 
 
-def _panels(count: int, width: float = 11, height: float = 2.9) -> Any:
+def _panels(*shares: float, width: float = 11, height: float = 2.9) -> Any:
     figure = Figure((width, height), layout="constrained")
-    return figure, figure.subplots(1, count, squeeze=False)[0]
+    return figure, figure.subplots(1, len(shares), squeeze=False, width_ratios=shares)[
+        0
+    ]
 
 
 def _svg(figure: Figure) -> str:
@@ -49,7 +52,7 @@ def _svg(figure: Figure) -> str:
 
 def learning(study: Study) -> str | None:
     """None, if no model has epochs."""
-    figure, (of_loss, of_score, in_time) = _panels(3)
+    figure, (of_loss, of_score, in_time) = _panels(1, 1, 1)
     metric = study.metrics[0]
     for label, colour in colours_of(study).items():
         for run in study.results[label]:
@@ -72,7 +75,7 @@ def learning(study: Study) -> str | None:
 
 
 def cost(study: Study) -> str:
-    figure, (in_time, in_size) = _panels(2, height=2.6)
+    figure, (in_time, in_size) = _panels(1, 1, height=2.6)
     metric, colours = study.metrics[0], colours_of(study)
     for row in study.rows:
         label, mean = row["model"], row[metric]
@@ -90,7 +93,7 @@ def cost(study: Study) -> str:
 
 
 def by_groups(study: Study, groupings: list[breakdown.Grouping]) -> str:
-    figure, panels = _panels(len(groupings), height=3.1)
+    figure, panels = _panels(*(len(x.groups) + 0.5 for x in groupings), height=3.1)
     metric, colours = study.metrics[0], colours_of(study)
     width = 0.8 / len(colours)
     for axes, (title, groups) in zip(panels, groupings, strict=True):
@@ -106,6 +109,8 @@ def by_groups(study: Study, groupings: list[breakdown.Grouping]) -> str:
                 error_kw={"linewidth": 0.8, "ecolor": "#333333"},
             )
         names = [f"{name}\n({where.sum():,})" for name, where in groups.items()]
+        if max(map(len, groups)) > _WIDEST_NAME:
+            names = [name.replace("-", "-\n") for name in names]
         axes.set_xticks(places, names, fontsize=8)
         axes.set(xlabel=f"{title} (queries)", ylabel=f"test {metric}", ylim=(0, None))
         axes.grid(False, axis="x")
@@ -113,7 +118,7 @@ def by_groups(study: Study, groupings: list[breakdown.Grouping]) -> str:
 
 
 def exposure(study: Study) -> str:
-    figure, (axes,) = _panels(1, 5.5)
+    figure, (axes,) = _panels(1, width=5.5)
     points = np.linspace(0, 1, 201) ** 2
 
     def draw(shares: np.ndarray, **style: Any) -> None:
