@@ -12,8 +12,6 @@ from tests import own
 from tests.logs import ids
 from tests.own import resolved
 
-pytestmark = pytest.mark.xdist_group("own")
-
 NAME = "tests.own:Decay"
 QUICK = {"train.epochs": 4, "loss.negatives": 16, "quiet": True}
 

@@ -15,8 +15,6 @@ import seqrec_jax as seqrec
 from seqrec_jax import limits
 from tests.logs import RATED_HEADER, ids, tastes, train, write_rows
 
-pytestmark = pytest.mark.xdist_group("serving")
-
 
 @pytest.fixture(scope="module")
 def run(log, tmp_path_factory):

@@ -1,7 +1,8 @@
 """Run folders that earlier releases wrote still open, repeat and resume.
 
 Each archive in `stored/` holds a log, the folders trained on it, and `expected.json`:
-each run's options and its list after i1, i8. They are never written again.
+each run's options and its list after i1, i8, or a study's and a search's rows. They are
+never written again.
 """
 
 import json
@@ -23,7 +24,11 @@ FINISHED = [
 
 @pytest.fixture
 def expected(version, tmp_path, monkeypatch):
-    path = Path(__file__).with_name("stored") / f"format-{version}.tar.gz"
+    return unpacked(f"format-{version}", tmp_path, monkeypatch)
+
+
+def unpacked(name, tmp_path, monkeypatch):
+    path = Path(__file__).with_name("stored") / f"{name}.tar.gz"
     with tarfile.open(path) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
@@ -57,3 +62,15 @@ def test_a_stopped_run_resumes_to_the_same_model(expected, name):
     resumed = seqrec.train("log.csv", workdir=f"{name}-stopped", quiet=True, **options)
     assert resumed.metrics["timing"]["resumed_from_step"] == 48
     assert_recommends(resumed, listed, 1e-3)
+
+
+def test_a_study_and_a_search_open_and_go_on(tmp_path, monkeypatch):
+    stored = unpacked("experiments-1", tmp_path, monkeypatch)
+    events, options = [], {"quiet": True, "model": "item-knn"}
+    study = seqrec.compare(
+        "log.csv", ["pop", "item-knn"], workdir="study", callback=events.append
+    )
+    assert not events and study.rows == [pytest.approx(x) for x in stored["rows"]]
+    search = seqrec.tune("log.csv", trials=4, workdir="search", **options)
+    assert search.trials[:-1] == stored["trials"]
+    assert "Trial 0 has the defaults" in seqrec.report("search").read_text()

@@ -7,8 +7,6 @@ from seqrec_jax.data.traits import Traits
 from seqrec_jax.training.inheritance import joined_traits
 from tests.logs import ITEMS, ids, train, walks, write_log, write_rows
 
-pytestmark = pytest.mark.xdist_group("warm")
-
 LAST_WEEK = walks()
 NEWS = [["i1", "i8", "new-a", "new-b"]] * 60
 

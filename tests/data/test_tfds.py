@@ -12,8 +12,6 @@ from seqrec_jax.data.benchmark_formats import Published, user_lines
 from seqrec_jax.data.sources import read_source
 from seqrec_jax.errors import UsageError
 
-pytestmark = pytest.mark.xdist_group("tfds")
-
 
 @pytest.fixture(autouse=True)
 def offline(tmp_path, monkeypatch):

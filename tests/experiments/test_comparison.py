@@ -13,8 +13,6 @@ from seqrec_jax.data import sources
 from seqrec_jax.experiments import comparison
 from tests.logs import RATED_HEADER, quick_settings, tastes, train, write_rows
 
-pytestmark = pytest.mark.xdist_group("comparison")
-
 SHARED = {k: v for k, v in quick_settings("gru4rec").items() if k != "model"}
 
 

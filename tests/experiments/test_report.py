@@ -10,8 +10,6 @@ import seqrec_jax as seqrec
 from seqrec_jax.experiments.report import breakdown
 from tests.logs import ITEMS, ids, quick_settings, train, walks, write_log, write_rows
 
-pytestmark = pytest.mark.xdist_group("report")
-
 MARKUP = '"><b class="user">x</b><script>document.title = "run"</script>'
 LABEL = f"=SUM(A1) $\\oops$ {MARKUP}"
 

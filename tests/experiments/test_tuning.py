@@ -14,8 +14,6 @@ from seqrec_jax.config.resolve import resolve
 from seqrec_jax.experiments import search_space, tuning
 from tests.logs import quick_settings, walks, write_log
 
-pytestmark = pytest.mark.xdist_group("tuning")
-
 # With the shapes fixed, all trials share one program.
 FIXED = quick_settings("gru4rec") | {
     "loss": "softmax",

@@ -116,14 +116,12 @@ def returning(tmp_path_factory):
     return path, train(path, "blend", eval={"exclude_seen": False})
 
 
-@pytest.mark.xdist_group("returning")
 def test_the_reranker_learns_what_only_validation_shows(returning):
     _, recommender = returning
     alone = max(entry["validation"]["ndcg@10"] for entry in recommender.run.log)
     assert recommender.metrics["test"]["ndcg@10"] > max(0.8, alone + 0.2)
 
 
-@pytest.mark.xdist_group("returning")
 def test_validation_is_scored_by_the_reranker_of_each_fold(returning):
     path, recommender = returning
     config, state = recommender.config, recommender.run.states.tested
