@@ -1,7 +1,7 @@
 """Installs this checkout over the packages that a notebook's machine comes with.
 
 Colab's JAX and Flax are too old, and a newer JAX needs its accelerator's plugin in the
-same version. Run it in the notebook's own process: `%run colab/install.py`.
+same version. A notebook runs it in its own process, to learn what is already loaded.
 """
 
 import importlib

@@ -36,6 +36,17 @@ def compilation_cache(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
 
 
+@pytest.fixture
+def optimized():
+    """For the few tests that train for longer than they compile."""
+    import jax
+
+    usual = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", usual)
+
+
 def _simulate_devices():
     import jax
 

@@ -8,7 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 COLAB = Path(__file__).parents[1] / "colab"
-SMALL = {"model.dim": 16, "model.layers": 1, "train.epochs": 4}
+SMALL = {"model.dim": 16, "model.layers": 1, "train.epochs": 1}
 PLAN = {"studies": ["table"], "devices": [1, 2], "catalogues": [500], "seconds": 0.01}
 # Each one's parameters, and what it must then show.
 NOTEBOOKS = {

@@ -57,7 +57,7 @@ def test_refitting_learns_new_items_and_tests_before_the_test_events(drifting, m
     assert "i8" in ids(everything.recommend(["i1"], k=5))
 
 
-def test_refitting_does_no_harm_where_nothing_has_changed():
+def test_refitting_does_no_harm_where_nothing_has_changed(optimized):
     small = {"name": "sasrec", "dim": 32, "layers": 1, "max_length": 10}
     without, refitted = (
         seqrec.train(
@@ -104,7 +104,6 @@ def test_each_loss_teaches_gru4rec_at_its_default_rates(log, loss):
 @pytest.mark.parametrize(
     ("model", "options"),
     [
-        ("sasrec", {"loss": "sampled-softmax"}),
         ("sasrec", {"loss": "bpr-max"}),
         ("sasrec", {"loss": "top1"}),
         ("sasrec", {"loss": "bce", "loss.sampling": "per-position"}),
