@@ -127,7 +127,7 @@ COMMANDS = {
         _AFRESH,
     ),
     "tune": Command(
-        "Search the settings that are not given on validation, and test the best once.",
+        "Search the settings that are not given, on validation; test the best once.",
         [
             _option(
                 "trials", int, f"The most in all ({USUAL_TRIALS}, without a budget)."

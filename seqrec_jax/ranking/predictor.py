@@ -15,6 +15,7 @@ from seqrec_jax.data.ratings import RatingMatrix, Scale
 from seqrec_jax.data.sequences import offsets_of, ranges
 from seqrec_jax.data.vocabulary import UNKNOWN
 from seqrec_jax.models.autoencoder import Autoencoder
+from seqrec_jax.models.knobs import without_dropout
 from seqrec_jax.models.tables import TABLES
 from seqrec_jax.parallel.mesh import padded
 from seqrec_jax.ranking.histories import Histories
@@ -58,6 +59,7 @@ def _after_first_layer(model: Autoencoder, weights: Any, sums: jax.Array) -> Any
 
 def _hidden(model: Autoencoder, weights: Any, rows: sparse.csr_array) -> np.ndarray:
     """What the last layer reads, with a 1 for its bias. The ratings stay sparse."""
+    plain = without_dropout(model)
     found = np.ones((rows.shape[0], model.sizes[0] + 1), np.float32)
     # Past the first layer, a row of each table stands in for the whole.
     rest = weights | {TABLES: jax.tree.map(lambda x: x[:1], weights[TABLES])}
@@ -66,7 +68,7 @@ def _hidden(model: Autoencoder, weights: Any, rows: sparse.csr_array) -> np.ndar
         inputs = rows[some].copy()
         inputs.data = model.centred(inputs.data)
         sums = inputs @ weights[TABLES]["inputs"]
-        hidden = _after_first_layer(model, rest, padded(sums, _ROWS_AT_ONCE))
+        hidden = _after_first_layer(plain, rest, padded(sums, _ROWS_AT_ONCE))
         found[some, :-1] = np.asarray(hidden)[: len(sums)]
     return found
 

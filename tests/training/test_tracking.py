@@ -6,7 +6,8 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import (
 from tensorboard.util.tensor_util import make_ndarray
 
 from seqrec_jax.config import settings
-from tests.logs import train
+from seqrec_jax.config.models import MODELS
+from tests.logs import RATED_HEADER, tastes, train, write_rows
 
 
 def test_a_callback_and_tensorboard_get_the_log_and_the_results(log, tmp_path):
@@ -25,9 +26,12 @@ def test_a_callback_and_tensorboard_get_the_log_and_the_results(log, tmp_path):
     assert {"validation/ndcg@10", "test/ndcg@10"} <= set(board.Tags()["tensors"])
 
 
-@pytest.mark.parametrize("model", ["gru4rec", "sasrec", "blend"])
-def test_another_seed_and_other_knobs_compile_nothing(log, model):
-    first, compiled = train(log, model), []
+@pytest.mark.parametrize("model", ["gru4rec", "deep-autoencoder", "blend"])
+def test_another_seed_and_other_knobs_compile_nothing(log, tmp_path, model):
+    split = {}
+    if MODELS[model].encodes:
+        log, split = write_rows(tmp_path / "r.csv", tastes(), RATED_HEADER), {"seed": 0}
+    first, compiled = train(log, model, split=split), []
     knobs = {
         name: 0.9 * value
         for name, value in settings.flatten(first.config).items()
@@ -42,7 +46,7 @@ def test_another_seed_and_other_knobs_compile_nothing(log, model):
 
     jax.monitoring.register_event_duration_secs_listener(note)
     try:
-        second = train(log, model, seed=1, **knobs, train={"epochs": 2})
+        second = train(log, model, seed=1, split=split, **knobs, train={"epochs": 2})
         assert compiled == [] and second.run.log[0]["loss"] != first.run.log[0]["loss"]
         jax.jit(lambda x: x + 1)(1)
         assert compiled  # The listener does hear.

@@ -35,7 +35,7 @@ def groupings(split: Split, rated: bool) -> list[Grouping]:
     if repeated.any():
         kinds = {"new": ~repeated, "repeated": repeated}
         groups = {name: where for name, where in kinds.items() if where.any()}
-        found.append(Grouping("the target in its sequence", groups))
+        found.append(Grouping("the target", groups))
     return found
 
 

@@ -112,7 +112,7 @@ def by_groups(study: Study, groupings: list[breakdown.Grouping]) -> str:
         if max(map(len, groups)) > _WIDEST_NAME:
             names = [name.replace("-", "-\n") for name in names]
         axes.set_xticks(places, names, fontsize=8)
-        axes.set(xlabel=f"{title} (queries)", ylabel=f"test {metric}", ylim=(0, None))
+        axes.set(xlabel=title, ylabel=f"test {metric}", ylim=(0, None))
         axes.grid(False, axis="x")
     return _svg(figure)
 
