@@ -89,8 +89,13 @@ def settled(
                     )
         elif own.get("data.items") != "none":
             own.pop("data.items", None)
+
+    def is_left(name: str) -> bool:
+        # Every `config.cfg` has a seed, and that must not undo a given one.
+        return not (_is_of_the_study(name) or (name == "seed" and name in given))
+
     left = [
-        Contender(label, {k: v for k, v in own.items() if not _is_of_the_study(k)})
+        Contender(label, {k: v for k, v in own.items() if is_left(k)})
         for label, own in contenders
     ]
     common |= {name: value for name, (value, _) in found.items()}

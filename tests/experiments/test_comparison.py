@@ -108,10 +108,11 @@ def test_a_runs_own_flagfile_brings_its_data_but_no_leak(cli, timed_log, tmp_pat
         train(timed_log, "item-knn", workdir=tmp_path / name)
     files = [f"{tmp_path}/{name}/config.cfg" for name in "ab"]
     assert "--train.refit=all" in (tmp_path / "a/config.cfg").read_text()
-    study = seqrec.compare(models=[*files, "pop"], quiet=True)
+    study = seqrec.compare(models=[*files, "pop"], seed=7, quiet=True)
     assert [row["model"] for row in study.rows] == [*files, "pop"]
     assert study.rows[1]["p_value"] == 1
-    assert study.recommender(files[0]).config.train.refit == "validation"
+    config = study.recommender(files[0]).config
+    assert (config.train.refit, config.seed) == ("validation", 7)
 
 
 def test_one_seed_gives_no_interval(timed_log):
