@@ -1,8 +1,9 @@
 """What `compare` compares, and the flags that those contenders share."""
 
+import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -112,12 +113,19 @@ def with_shared(
     """The shared settings that it takes: those that `attempt` does not refuse."""
     label, own = contender
     taken = {k: v for k, v in shared.items() if k not in own}
-    while True:
-        try:
-            attempt(taken | own)
-        except UsageError as error:
-            if not (isinstance(error, IgnoredFlagError) and error.flag in taken):
-                raise UsageError(f"{label}: {error}") from None
-            del taken[error.flag]
-        else:
-            return taken
+    with blamed(label):
+        while True:
+            try:
+                attempt(taken | own)
+                return taken
+            except IgnoredFlagError as error:
+                if taken.pop(error.flag, None) is None:
+                    raise
+
+
+@contextlib.contextmanager
+def blamed(label: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{label}: {error}") from None

@@ -8,7 +8,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.contenders import Contender, contenders_of, settled, with_shared
+from seqrec_jax.config.contenders import (
+    Contender,
+    blamed,
+    contenders_of,
+    settled,
+    with_shared,
+)
 from seqrec_jax.config.models import reads_ratings
 from seqrec_jax.config.resolve import check, refuse_unread
 from seqrec_jax.config.schema import Config
@@ -138,7 +144,8 @@ def _reading(contenders: list[Contender], common: Settings, shared: Settings) ->
     for each in contenders:
         own = {k: v for k, v in (shared | each.own).items() if k == "model"}
         configs.append(settings.build(common | own))
-        with_shared(each, {}, lambda _: check(configs[-1]))
+        with blamed(each.label):
+            check(configs[-1])
     if len({reads_ratings(config.model) for config in configs}) > 1:
         raise UsageError(
             "Rating models and next-item models have no metric in common; compare "
