@@ -26,7 +26,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _TAG = re.compile(r"<(?=[^\d\s])|&(?=#?\w+;)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     """The first column names the rows. `bold` holds (row, column) pairs."""
 
@@ -72,7 +72,7 @@ class Table:
             f"<p>{html.escape(self.note)}</p></div>"
         )
 
-    __str__ = markdown
+    __repr__ = markdown
     _repr_html_ = html
 
     def _cells(

@@ -46,7 +46,7 @@ def report(
     if path.exists() and _MARK not in path.read_bytes()[:1000]:
         raise UsageError(f"{path} is no report, and would be lost; pass another --out.")
     if isinstance(subject, Search):
-        subject, trials = subject.recommender, subject.table()
+        trials, subject = subject.table(), subject.recommender
     if isinstance(subject, Recommender):
         dataset, titles = _read_again(subject.config, data, catalogue)
         _require_same(dataset.fingerprint, subject.run.hashes.data)
