@@ -222,8 +222,13 @@ class Study:
                 f"{kind}. p is of a paired test of {self.metrics[0]} against the best, "
                 "with Holm's correction for all pairs."
             )
-        if any(is_seeded(x[0].config) and len(x) < 2 for x in self.results.values()):
+        seeds = [len(x) for x in self.results.values() if is_seeded(x[0].config)]
+        if 1 in seeds:
             notes.append("Intervals and tests need at least two seeds.")
+        elif 2 in seeds:
+            notes.append(
+                "With only two seeds, even a large gap may not be significant."
+            )
         notes += [f"{name} is missing: {why}" for name, why in self.failures.items()]
         return " ".join(notes)
 
