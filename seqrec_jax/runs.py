@@ -12,12 +12,12 @@ from seqrec_jax import warm_start
 from seqrec_jax.config import settings
 from seqrec_jax.config.defaults.common import Statistics
 from seqrec_jax.config.resolve import check, resolve
-from seqrec_jax.config.schema import Config
+from seqrec_jax.config.schema import PATH_FLAGS, Config
 from seqrec_jax.data import overlap
 from seqrec_jax.data.sessions import seconds_of
 from seqrec_jax.data.sources import (
+    asked_for,
     load_dataset,
-    with_source,
 )
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.files import safe_name
@@ -105,9 +105,7 @@ def train(
     began, writes = time.monotonic(), processes.is_writer()
     quiet = quiet or not writes
     progress, profiler = Progress(quiet), Profiler(profile if writes else None)
-    listing, given = options.pop("data.items", None), settings.from_user(options)
-    asked, table = with_source(settings.build(given), data)
-    asked, listing = with_source(asked, listing, "data.items")
+    given, asked, table, listing = asked_for(data, options)
     source = warm_start.Source(asked, given) if asked.warm_start else None
     if not source:
         check(asked)
@@ -196,7 +194,7 @@ def complete(
 
 
 def _require_one_run(config: Config, hashes: Any, folder: RunFolder | None) -> None:
-    paths = dict.fromkeys(("data", "data.test", "data.items", "warm_start"))
+    paths = dict.fromkeys(PATH_FLAGS)
     processes.require_same(
         (settings.flatten(config) | paths, hashes, bool(folder)),
         "The processes have different flags or data; give them all the same.",

@@ -6,7 +6,7 @@ from seqrec_jax.config.schema import RANKING_METRICS
 from seqrec_jax.text_tables import Table
 
 _SECTIONS = ("validation", "test", "test_new")
-_RATED = "held-out ratings"
+RATED = "held-out ratings"  # A rating model's candidates.
 
 
 def sections_of(metrics: dict[str, Any]) -> list[str]:
@@ -14,7 +14,7 @@ def sections_of(metrics: dict[str, Any]) -> list[str]:
 
 
 def is_rated(protocol: dict[str, Any]) -> bool:
-    return protocol["candidates"] == _RATED
+    return protocol["candidates"] == RATED
 
 
 def metrics_table(metrics: dict[str, Any]) -> Table:
@@ -29,7 +29,7 @@ def metrics_table(metrics: dict[str, Any]) -> Table:
 def in_words(protocol: dict[str, Any]) -> str:
     split, candidates = f"split: {protocol['split']}", protocol["candidates"]
     if is_rated(protocol):
-        return f"{split}; {_RATED} predicted; the baseline is user and item biases"
+        return f"{split}; {RATED} predicted; the baseline is user and item biases"
     ranked = (
         "all items ranked"
         if candidates == "all items"

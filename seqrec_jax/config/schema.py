@@ -481,3 +481,4 @@ def _flags(section: type, above: tuple[str, ...] = ()) -> Iterator[Flag]:
 
 
 FLAGS = {flag.name: flag for flag in _flags(Config)}
+PATH_FLAGS = ("data", "data.test", "data.items", "warm_start")

@@ -80,6 +80,15 @@ def with_source(config: Config, source: Any, flag: str = "data") -> tuple[Config
     return settings.replace(config, {flag: IN_MEMORY}), source
 
 
+def asked_for(data: Any, options: dict[str, Any]) -> tuple[Settings, Config, Any, Any]:
+    """A Python call's settings and configuration; and its log and catalogue, if those
+    are tables."""
+    given = settings.from_user({k: v for k, v in options.items() if k != "data.items"})
+    asked, table = with_source(settings.build(given), data)
+    asked, listing = with_source(asked, options.get("data.items"), "data.items")
+    return given, asked, table, listing
+
+
 def read_source(
     config: DataConfig, table: Any = None, ratings: Ratings = "ignored"
 ) -> Published:

@@ -29,9 +29,9 @@ from seqrec_jax.config.studies import (
 from seqrec_jax.data.sources import (
     IN_MEMORY,
     Dataset,
+    asked_for,
     has_catalogue,
     load_dataset,
-    with_source,
 )
 from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import EXPLAINED, UsageError, one_line
@@ -77,12 +77,10 @@ def compare(
       **options: Any flag, as for `train`. It applies to the models that have it.
     """
     require_count("seeds", seeds)
-    listing, given = options.pop("data.items", None), settings.from_user(options)
+    given, asked, table, listing = asked_for(data, options)
     refuse_in_experiments(given, "compare")
-    sources, table = with_source(Config(), data)
-    sources, listing = with_source(sources, listing, "data.items")
-    given |= {"data": sources.data.source} if data is not None else {}
-    given |= {"data.items": sources.data.items} if sources.data.items else {}
+    given |= {"data": asked.data.source} if data is not None else {}
+    given |= {"data.items": asked.data.items} if asked.data.items else {}
     contenders, common, shared = settled(contenders_of(models), given)
     reading = _reading(contenders, common, shared)
     shown = metrics_named(metrics, reads_ratings(reading.model))

@@ -171,6 +171,11 @@ class Study:
             rows.append({k: None if v != v else v for k, v in row.items()})
         return rows
 
+    @property
+    def labels(self) -> list[str]:
+        """The models that have a finished run, best first."""
+        return [row["model"] for row in self.rows]
+
     def table(self) -> Table:
         def estimate(row: dict[str, Any], metric: str) -> str:
             mean, high = row[metric], row[f"{metric}_high"]

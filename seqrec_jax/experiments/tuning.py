@@ -15,7 +15,7 @@ from seqrec_jax.config.resolve import check, resolve
 from seqrec_jax.config.schema import Config
 from seqrec_jax.config.settings import Settings
 from seqrec_jax.config.studies import limits_of, refuse_in_experiments, without_test
-from seqrec_jax.data.sources import IN_MEMORY, load_dataset, with_source
+from seqrec_jax.data.sources import IN_MEMORY, asked_for, load_dataset
 from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import FailedRunsError, UsageError, one_line, require
 from seqrec_jax.experiments import search_space
@@ -75,10 +75,8 @@ def tune(
     from seqrec_jax.experiments.trials import Trials
 
     most, seconds = limits_of(trials, budget)
-    listing, given = options.pop("data.items", None), settings.from_user(options)
+    given, asked, table, listing = asked_for(data, options)
     refuse_in_experiments(given, "tune")
-    asked, table = with_source(settings.build(given), data)
-    asked, listing = with_source(asked, listing, "data.items")
     check(asked)
     folder, track = Folder("search", workdir), tracker(callback, tensorboard)
     dataset = load_dataset(asked, table, shared=True)

@@ -14,6 +14,7 @@ from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.metrics import metrics_of, ranks_in
 from seqrec_jax.ranking.ranker import Ranker
 from seqrec_jax.ranking.sampled import shortlists
+from seqrec_jax.summary import RATED
 
 _SHORTLISTS_AT_ONCE = 2**22  # Items in them, that is.
 
@@ -84,7 +85,7 @@ class Queries(NamedTuple):
 
 def candidates_of(config: Config) -> str:
     if reads_ratings(config.model):
-        return "held-out ratings"
+        return RATED
     if config.eval.candidates == "all":
         return "all items"
     return f"{config.eval.negatives} {config.eval.candidates} negatives"

@@ -81,7 +81,7 @@ def exposure_table(study: Study) -> Table:
         coverage, head, gini = np.mean([exposure(each) for each in shares], axis=0)
         return [f"{coverage:.1%}", f"{head:.1%}", f"{gini:.3f}"]
 
-    rows = [[x["model"], *cells(listed_shares(study, x["model"]))] for x in study.rows]
+    rows = [[label, *cells(listed_shares(study, label))] for label in study.labels]
     return Table(
         ["model", "coverage", "popular items", "Gini"],
         [*rows, ["(the test targets)", *cells([target_shares(study.dataset.split)])]],

@@ -46,8 +46,7 @@ def examples(study: Study) -> list[Example]:
         read = own[split.parts[own] < Part.TEST if study.rated else own < event]
         history = [ids[item] for item in sequences.items[read[-LISTED:]]]
         example = Example(history, len(read), ids[sequences.items[event]], {}, {})
-        for row in study.rows:
-            label = row["model"]
+        for label in study.labels:
             answers = study.results[label][0].answers
             assert answers
             if events.ratings is None:
@@ -69,7 +68,7 @@ def attention_maps(study: Study) -> list[Maps]:
     read = np.arange(-min(lengths[chosen], _ATTENDED), 0) + queries[chosen]
     history = [events.item_ids[item] for item in events.sequences.items[read]]
     found = []
-    for label in (row["model"] for row in study.rows):
+    for label in study.labels:
         if study.results[label][0].config.model.heads:
             try:
                 found.append(Maps(label, *study.recommender(label).attention(history)))

@@ -5,7 +5,7 @@ from importlib import metadata
 from pathlib import Path
 
 from seqrec_jax.config import settings
-from seqrec_jax.config.schema import FLAGS
+from seqrec_jax.config.schema import FLAGS, PATH_FLAGS
 from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import MissingPackageError, UsageError, require
 from seqrec_jax.experiments.folders import REPORT
@@ -19,8 +19,6 @@ from seqrec_jax.summary import metrics_table
 from seqrec_jax.text_tables import Table
 
 _log = logging.getLogger(__name__)
-
-_PATHS = ("data", "data.test", "data.items", "warm_start")
 
 
 def write_if_possible(study: Study, folder: Path, search: Table | None = None) -> None:
@@ -79,11 +77,10 @@ def page(study: Study, search: Table | None = None) -> str:
 
 def _settings_table(study: Study) -> Table:
     """Of each model's first run, without the paths."""
-    labels = [row["model"] for row in study.rows]
-    each = [settings.flatten(study.results[label][0].config) for label in labels]
+    each = [settings.flatten(study.results[label][0].config) for label in study.labels]
     rows = [
         [f"--{name}", *(str(own.get(name, "")) for own in each)]
         for name in FLAGS
-        if any(name in own for own in each) and name not in _PATHS
+        if any(name in own for own in each) and name not in PATH_FLAGS
     ]
-    return Table(["flag", *labels], rows)
+    return Table(["flag", *study.labels], rows)

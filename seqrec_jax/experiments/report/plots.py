@@ -32,15 +32,13 @@ STYLE: Any = {
 
 
 def colours_of(study: Study) -> dict[str, str]:
-    labels = (row["model"] for row in study.rows)
-    return dict(zip(labels, itertools.cycle(_COLOURS), strict=False))
+    return dict(zip(study.labels, itertools.cycle(_COLOURS), strict=False))
 
 
 def _panels(*shares: float, width: float = 11, height: float = 2.9) -> Any:
     figure = Figure((width, height), layout="constrained")
-    return figure, figure.subplots(1, len(shares), squeeze=False, width_ratios=shares)[
-        0
-    ]
+    (row,) = figure.subplots(1, len(shares), squeeze=False, width_ratios=shares)
+    return figure, row
 
 
 def _svg(figure: Figure) -> str:
