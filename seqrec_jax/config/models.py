@@ -36,6 +36,7 @@ class ModelEntry(NamedTuple):
       personal: Whether it can learn a vector for each user.
       brief: Whether long histories cost it so much that it may read less of them than
         a benchmark allows.
+      has_encoder: If not, its queries are made of the items' vectors alone.
     """
 
     path: str
@@ -48,6 +49,7 @@ class ModelEntry(NamedTuple):
     counts: bool = False
     personal: bool = False
     brief: bool = False
+    has_encoder: bool = True
 
     def load(self) -> Any:
         return pkgutil.resolve_name(f"seqrec_jax.models.{self.path}")
@@ -60,7 +62,7 @@ MODELS = {
     "sasrec": ModelEntry("attention:sasrec", attention.sasrec),
     "sasrec-f": ModelEntry("attention:sasrec_f", attention.sasrec_f, "attributes"),
     "bert4rec": ModelEntry("bert4rec:bert4rec", attention.bert4rec),
-    "core-ave": ModelEntry("core:bare_table", attention.core_ave),
+    "core-ave": ModelEntry("core:bare_table", attention.core_ave, has_encoder=False),
     "core-trm": ModelEntry("attention:sasrec", attention.core_trm),
     "s3rec": ModelEntry(
         "attention:sasrec", attention.s3rec, "attributes", pretrains=True

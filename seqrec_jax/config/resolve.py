@@ -129,7 +129,7 @@ def _model_settings(config: Config, data: Statistics, protocol: Settings) -> Set
         if name not in chosen:
             raise _ignored(owner, name, chosen | given, chosen)
     chosen |= {k: v for k, v in protocol.items() if k in chosen} | given
-    _refuse_contradictions(chosen, has_encoder=config.model.name != "core-ave")
+    _refuse_contradictions(chosen, entry.has_encoder)
     return chosen
 
 

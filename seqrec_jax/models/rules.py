@@ -5,8 +5,9 @@ Item-kNN is that of Hidasi et al. (2016). The rules are those of Ludewig and Jan
 events and N an item's neighbours.
 """
 
-import itertools
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ from seqrec_jax.models.counting import Arrays, CountingModel, counts_of
 # Some rows of a VxV matrix of strengths; and for each row, a bound on its work.
 Strengths = tuple[Callable[[int, int], sparse.csr_array], np.ndarray]
 
-_PAIRS_AT_ONCE = 2**22
+_PAIRS_AT_ONCE = 2**20
 _STRONGEST = 2**31 - 1  # The bits of a float32 that is not negative order as it does.
 
 
@@ -39,10 +40,8 @@ class Neighbourhood(CountingModel):
         shape = self.items, min(self.neighbours, self.items)
         nearest, similarity = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
         bits = self.items.bit_length()
-        # A key has room for a strength, a column and only so many rows.
-        runs = np.cumsum(pairs_V) // _PAIRS_AT_ONCE + (np.arange(shape[0]) >> 32 - bits)
-        cuts = np.flatnonzero(np.diff(runs, prepend=-1, append=-1))
-        for start, end in itertools.pairwise(cuts.tolist()):
+
+        def keep_strongest(start: int, end: int) -> None:
             some = rows_between(start, end)
             sizes = np.diff(some.indptr)
             # Sorting one number for each pair is many times faster than a lexsort.
@@ -54,6 +53,12 @@ class Neighbourhood(CountingModel):
             at = start + (kept >> 31), ranges(0, sizes)
             nearest[at] = others
             similarity.view(np.int32)[at] = _STRONGEST - (kept & _STRONGEST)
+
+        # A key has room for a strength, a column and only so many rows.
+        runs = np.cumsum(pairs_V) // _PAIRS_AT_ONCE + (np.arange(shape[0]) >> 32 - bits)
+        cuts = np.flatnonzero(np.diff(runs, prepend=-1, append=-1)).tolist()
+        with ThreadPoolExecutor(os.cpu_count()) as cores:
+            list(cores.map(keep_strongest, cuts[:-1], cuts[1:]))
         return {"nearest": nearest, "similarity": similarity}
 
     def __call__(

@@ -38,6 +38,11 @@ def _towards(average: Any, weights: Any, share: float) -> Any:
     return jax.tree.map(lambda old, new: old + share * (new - old), average, weights)
 
 
+@jax.jit  # One program, and not one for each shape.
+def _copy_of(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)
+
+
 class Loop:
     """Runs stages one after another, each from the weights that the last one kept.
 
@@ -105,7 +110,9 @@ class Loop:
         self._owners, average = Owners(stage.vocabulary, stage.users), None
         if self._config.train.averaging:
             average = self.trees.get("average") or self.trees["state"].weights
-            average = jax.tree.map(jnp.copy, on_mesh(average, stage.objective.mesh))
+            with self._compiling():
+                average = _copy_of(on_mesh(average, stage.objective.mesh))
+                _towards.lower(average, self.trees["state"].weights, 0.0).compile()
         self.trees["average"] = average
 
     def _first_state(self, stage: Stage) -> TrainState:
@@ -243,7 +250,7 @@ class Loop:
                 journal.best_epoch = journal.epoch
                 self.trees["best"] = None  # Its memory is free for the next.
                 # A view of the weights themselves would keep steps from reusing them.
-                own = jax.tree.map(jnp.copy, self._weights())
+                own = _copy_of(self._weights())
                 self.trees["best"] = self._stepper.weights_to_host(own)
         journal.epoch_step, journal.epoch_loss, journal.epoch_seconds = 0, 0.0, 0.0
         journal.log.append(entry)

@@ -48,6 +48,8 @@ class Rows(NamedTuple):
             return cls(
                 jnp.where(used, rows, 0), jnp.where(used, rows, shards.NOWHERE)
             ), ids
+        # A CPU copies an odd number of rows up to four times as slowly.
+        flat = jnp.pad(flat, (0, -len(flat) % 16), mode="edge")
         rows = jnp.arange(len(flat))
         # One integer for each item is far cheaper than the sort in `jnp.unique`.
         first_row_V = jnp.full(size, len(flat)).at[flat].min(rows)

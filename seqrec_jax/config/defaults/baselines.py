@@ -8,6 +8,7 @@ from seqrec_jax.config.defaults.common import (
     graft,
     rate_at_width,
     rows_for,
+    uniform_pool,
 )
 from seqrec_jax.config.losses import OF_SHARED_POOLS
 from seqrec_jax.config.settings import Settings
@@ -46,12 +47,11 @@ def _factorised(data: Statistics, given: Settings, dim: int, loss: str) -> Setti
 
 
 def bpr_mf(data: Statistics, given: Settings) -> Settings:
-    chosen = _factorised(data, given, 64, "bpr")
-    if given.get("loss") == "bpr" and given.get("loss.sampling") != "per-position":
-        # They cost no more than the paper's one for each target, and teach faster.
-        chosen |= {"loss.negatives": 256, "loss.alpha": 0.0}
-        chosen |= {"loss.in_batch": 0} if given.get("loss.negatives") != 0 else {}
-    return chosen
+    # They cost no more than the paper's one for each target, and teach faster.
+    pool = uniform_pool(given, "bpr", 256)
+    if pool and given.get("loss.negatives") != 0:
+        pool["loss.in_batch"] = 0
+    return _factorised(data, given, 64, "bpr") | pool
 
 
 def fpmc(data: Statistics, given: Settings) -> Settings:
@@ -121,9 +121,7 @@ def hstu(data: Statistics, given: Settings) -> Settings:
     if dense:
         step = min(data.targets / 50, 800)
         chosen["train.batch_size"] = rows_for(step, chosen["model.max_length"])
-        shared = given.get("loss.sampling", "shared") == "shared"
-        if given.get("loss") == "sampled-softmax" and shared:
-            chosen |= {"loss.alpha": 0.0, "loss.negatives": 512}
+        chosen |= uniform_pool(given, "sampled-softmax", 512)
     return chosen
 
 

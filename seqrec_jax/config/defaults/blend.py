@@ -8,6 +8,7 @@ from seqrec_jax.config.defaults.common import (
     TRAINED,
     Statistics,
     rows_for,
+    uniform_pool,
 )
 from seqrec_jax.config.settings import Settings
 
@@ -66,10 +67,7 @@ def blend(data: Statistics, given: Settings) -> Settings:
         "train.momentum": 0.9,
         "train.averaging": 2.0,
     }
-    shared = given.get("loss.sampling", "shared") == "shared"
-    if given.get("loss") == "sampled-softmax" and shared:
-        chosen["loss.alpha"] = 0.0
-        chosen["loss.negatives"] = 512 if rich else 1024
+    chosen |= uniform_pool(given, "sampled-softmax", 512 if rich else 1024)
     if given.get("model.shortlist") != 0:
         chosen["model.neighbours"] = min(max(_PAIRS // data.items, 16), 64)
     if data.has_catalogue:

@@ -67,6 +67,13 @@ def rate_at_width(dim: int, tuned_rate: float, tuned_dim: int) -> float:
     return round(tuned_rate * (tuned_dim / dim) ** 0.5, 5)
 
 
+def uniform_pool(given: Settings, loss: str, negatives: int) -> Settings:
+    """Shared negatives that are drawn uniformly, if that loss is in use."""
+    if given.get("loss") != loss or given.get("loss.sampling") == "per-position":
+        return {}
+    return {"loss.alpha": 0.0, "loss.negatives": negatives}
+
+
 def tables(data: Statistics, given: Settings, boost: float) -> Settings:
     """Whether item tables are compressed, and how long their steps are."""
     implied = any(name.startswith("model.bloom_") for name in given)
