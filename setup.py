@@ -22,7 +22,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "duckdb>=1.3.2",
-        "filelock>=3",  # JAX needs it too, to bound its compilation cache.
+        "filelock>=3.30",  # It also locks where the file system has no flock.
         "flatbuffers>=24",
         "flax>=0.12.7",
         "importlib-resources>=6",  # TFDS needs it, and does not install it.

@@ -17,9 +17,10 @@ from seqrec_jax.config.resolve import resolve
 from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.timelines import Track
 from seqrec_jax.data.traits import NO_TRAITS
-from seqrec_jax.experiments.costs import device_bytes, exchanged_bytes, step_flops
+from seqrec_jax.experiments.costs import exchanged_bytes, step_flops
 from seqrec_jax.losses import NegativeSampler
 from seqrec_jax.models.build import build_model
+from seqrec_jax.parallel.memory import device_bytes
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.training.feed import call_of
 from seqrec_jax.training.objective import Epoch

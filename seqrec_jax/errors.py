@@ -1,9 +1,12 @@
 """The errors that are explained in one line, without a traceback."""
 
 import difflib
+import errno
 import importlib.util
+import re
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 
 class UsageError(ValueError):
@@ -27,15 +30,59 @@ class FailedRunsError(RuntimeError):
 
 
 class NotANumberError(FloatingPointError):
-    """A loss or a score is NaN, so no result can be trusted."""
+    """A loss or a score is NaN, so no result can be trusted.
+
+    Attributes:
+      best: A `Recommender` of the best state before that, if there was one.
+    """
+
+    best: Any = None
 
 
-EXPLAINED = UsageError, NotANumberError, FailedRunsError, OSError, UnicodeError
+class DamagedError(UsageError):
+    """A stored file is not as it was written."""
+
+    def __init__(self, path: object, reason: object) -> None:
+        super().__init__(path, reason)
+
+    def __str__(self) -> str:
+        return "{} is damaged ({}); restore it, or train again.".format(*self.args)
+
+
+_OWN = UsageError, NotANumberError, FailedRunsError, OSError, UnicodeError
+# JAX and DuckDB have no class for it that can be had without importing them.
+_NO_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory", re.IGNORECASE)
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_CURES = {
+    **dict.fromkeys(NO_ROOM, "make room, and run the same command again"),
+    **dict.fromkeys(
+        (errno.EROFS, errno.EACCES), "change its permissions, or pass another path"
+    ),
+}
+
+
+def lacks_memory(error: BaseException) -> bool:
+    theirs = not isinstance(error, _OWN) and _NO_MEMORY.search(str(error))
+    return isinstance(error, MemoryError) or bool(theirs)
+
+
+def is_explained(error: BaseException) -> bool:
+    """If not, it is a bug, and deserves its traceback."""
+    return isinstance(error, _OWN) or lacks_memory(error)
 
 
 def one_line(error: BaseException) -> str:
-    kind = "" if isinstance(error, EXPLAINED) else f"{type(error).__name__}: "
-    return kind + " ".join(str(error).split())
+    text = " ".join(str(error).split())
+    if lacks_memory(error):
+        return (
+            f"There is too little memory ({text[:200].rstrip('.') or 'it is full'}); "
+            "lower --model.dim, --model.max_length or --train.batch_size, or pass a "
+            "shorter log."
+        )
+    if isinstance(error, OSError) and error.errno in _CURES:
+        place = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror}{place}; {_CURES[error.errno]}."
+    return text if is_explained(error) else f"{type(error).__name__}: {text}"
 
 
 def explain(error: BaseException) -> int:

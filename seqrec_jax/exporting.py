@@ -20,7 +20,6 @@ from seqrec_jax.ranking.blended import network_of
 from seqrec_jax.ranking.ranker import Ranker
 from seqrec_jax.ranking.vectors import QueryVector, item_vectors
 
-EXPORT_VERSION = 1
 _PLATFORMS = "cpu", "cuda", "tpu"
 
 
@@ -68,7 +67,7 @@ def _write(folder: Path, ranker: Ranker, model: str, k: int) -> None:
             "counts": vocabulary.counts.tolist(),
         },
         "export.json": {
-            "format_version": EXPORT_VERSION,
+            "format_version": standalone.EXPORT_VERSION,
             "versions": {
                 name: metadata.version(name) for name in ("seqrec-jax", "jax")
             },

@@ -226,9 +226,10 @@ class Recommender:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a run folder, which can be moved. It never overwrites another run."""
         folder = RunFolder(path)
-        folder.claim(self.config, self.run.hashes)
+        folder.check(self.config, self.run.hashes)
         if not folder.finished:
-            folder.write(self.run)
+            with folder.claimed(self.config, self.run.hashes):
+                folder.write(self.run)
 
     @functools.cached_property
     def _ranker(self) -> Ranker:

@@ -1,7 +1,9 @@
 """The files of a run. `docs/runs.md` describes the format."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -15,11 +17,17 @@ from seqrec_jax.config.schema import Config
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.errors import UsageError
-from seqrec_jax.files import replacing, write_atomically
+from seqrec_jax.files import (
+    read_json,
+    reading,
+    replacing,
+    sole_writer,
+    write_atomically,
+)
 from seqrec_jax.migrations import FORMAT_VERSION, upgraded
 from seqrec_jax.ranking.answers import Answers
 from seqrec_jax.ranking.fitted import Fitted, States
-from seqrec_jax.training.checkpoints import load_arrays, save_arrays
+from seqrec_jax.training.array_files import load_arrays, save_arrays
 
 _LIBRARIES = (
     "seqrec-jax",
@@ -140,11 +148,21 @@ class RunFolder:
     def finished(self) -> bool:
         return self.started and (self.path / "metrics.json").exists()
 
-    def claim(self, config: Config, hashes: Hashes) -> None:
-        """Marks a new folder as this run's, or checks that a used one is."""
-        self.check(config, hashes)
-        if self.finished:
-            return
+    @contextlib.contextmanager
+    def claimed(self, config: Config, hashes: Hashes) -> Iterator[None]:
+        """Marks a new or an unfinished folder as this run's, and keeps others out."""
+        self.check(config, hashes)  # Before a lock is put among someone else's files.
+        with sole_writer(self.path):
+            self.check(config, hashes)
+            if self.finished:
+                raise UsageError(
+                    f"Another command has just finished the run in {self.path}; run "
+                    "this one again for its results."
+                )
+            self._mark(config, hashes)
+            yield
+
+    def _mark(self, config: Config, hashes: Hashes) -> None:
         flat = settings.flatten(config)
         manifest = {
             "format_version": FORMAT_VERSION,
@@ -204,18 +222,14 @@ class RunFolder:
             raise UsageError(
                 f"The run in {self.path} is not finished; repeat its train command."
             )
-        answers = None
-        if (self.path / _ANSWERS).exists():
-            with np.load(self.path / _ANSWERS, allow_pickle=False) as arrays:
-                answers = Answers(**arrays)
-        log = (self.path / "log.jsonl").read_text().splitlines()
-        return Results(
-            settings.build(manifest["config"]),
-            _hashes(manifest),
-            self._read("metrics.json"),
-            list(map(json.loads, log)),
-            answers,
-        )
+        answers, log = None, self.path / "log.jsonl"
+        if (path := self.path / _ANSWERS).exists():
+            with reading(path), path.open("rb") as file:
+                answers = Answers(**np.load(file, allow_pickle=False))
+        with reading(log):
+            entries = list(map(json.loads, log.read_text().splitlines()))
+        config, metrics = settings.build(manifest["config"]), self._read("metrics.json")
+        return Results(config, _hashes(manifest), metrics, entries, answers)
 
     def read(self) -> Run:
         config, hashes, metrics, log, answers = self.results()
@@ -276,9 +290,4 @@ class RunFolder:
         write_atomically(self.path / name, "".join(f"{line}\n" for line in lines))
 
     def _read(self, name: str) -> Any:
-        try:
-            return json.loads((self.path / name).read_bytes())
-        except ValueError as error:
-            raise UsageError(
-                f"{self.path / name} is damaged ({error}); restore it, or train again."
-            ) from None
+        return read_json(self.path / name)

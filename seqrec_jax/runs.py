@@ -1,5 +1,6 @@
 """`train`: from a source and settings to a recommender, with or without a folder."""
 
+import contextlib
 import os
 import time
 from dataclasses import replace
@@ -20,6 +21,7 @@ from seqrec_jax.data.sources import (
     load_dataset,
 )
 from seqrec_jax.data.splits import Part, Split
+from seqrec_jax.errors import NotANumberError
 from seqrec_jax.files import safe_name
 from seqrec_jax.introduction import introduction
 from seqrec_jax.loading import load
@@ -30,11 +32,18 @@ from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.preparation import prepared, statistics_of
 from seqrec_jax.ranking.blended import COUNTS
 from seqrec_jax.ranking.evaluation import protocol_of
+from seqrec_jax.ranking.fitted import States
 from seqrec_jax.ranking.predictor import SUMMARY
 from seqrec_jax.recommender import Recommender
 from seqrec_jax.run_folder import Hashes, Run, RunFolder
 from seqrec_jax.training.checkpoints import Journal, Snapshots
-from seqrec_jax.training.fit import fit, last_part, last_part_before_test
+from seqrec_jax.training.fit import (
+    DivergedError,
+    fit,
+    last_part,
+    last_part_before_test,
+    salvage,
+)
 from seqrec_jax.training.loop import Loop
 from seqrec_jax.training.material import Material
 from seqrec_jax.training.profiling import Profiler
@@ -140,57 +149,73 @@ def complete(
     began: float | None = None,
 ) -> Run:
     """Trains from where the folder stands, if there is one, and finishes it."""
-    (start, material, statistics, hashes, catalogue_facts), config = job, job.config
-    split, mesh, writes = material.split, make_mesh(config.mesh), processes.is_writer()
-    began = began or time.monotonic()
-    if folder and writes:
-        folder.claim(config, hashes)
+    start, config, began = job.start, job.config, began or time.monotonic()
+    mesh, written = make_mesh(config.mesh), folder if processes.is_writer() else None
 
     def on_log(log: list[dict[str, Any]]) -> None:
-        if folder and writes:
-            folder.write_log(log)
+        if written:
+            written.write_log(log)
         track(Event.of_epoch(name, log[-1]))
 
-    snapshots = Snapshots(folder.snapshots, began) if folder else None
-    loop = Loop(
-        config, progress, snapshots, on_log, start.pretrained, start.earlier, profiler
-    )
-    processes.require_same(loop.journal.step, _UNSHARED)
-    journal, resumed_from = loop.journal, loop.journal.step
-    if resumed_from:
-        progress.note(f"Resuming from step {resumed_from}.")
-    states = fit(material, mesh, loop)
+    def run_of(job: Job, states: States) -> Run:
+        timing = {"mesh": list(mesh.devices.shape), "resumed_from_step": resumed_from}
+        return _run(job, states, loop.journal, timing | _timing(loop.journal, began))
+
+    with written.claimed(config, job.hashes) if written else contextlib.nullcontext():
+        snapshots = Snapshots(folder.snapshots, began) if folder else None
+        first = start.pretrained, start.earlier
+        loop = Loop(config, progress, snapshots, on_log, *first, profiler)
+        processes.require_same(loop.journal.step, _UNSHARED)
+        if resumed_from := loop.journal.step:
+            progress.note(f"Resuming from step {resumed_from}.")
+        try:
+            run = run_of(job, fit(job.material, mesh, loop))
+        except DivergedError as error:
+            if error.weights is None:
+                raise
+            shorter, states = salvage(error, job.material, mesh, loop)
+            best = Recommender(run_of(job.under(shorter), states))
+            raise _keeping(best, error, written) from None
+        if written and snapshots:
+            written.write(run)
+            snapshots.clear()
+    processes.wait_for_all()
+    track(Event.of_results(name, loop.journal.step, run.metrics))
+    return run
+
+
+def _keeping(
+    best: Recommender, cause: DivergedError, folder: RunFolder | None
+) -> NotANumberError:
+    place = ""
+    if folder:
+        best.save(folder.path / "best")
+        place = f" The best state before that is the run in {folder.path / 'best'}."
+    processes.wait_for_all()
+    error = NotANumberError(f"{cause}{place}")
+    error.best = best
+    return error
+
+
+def _run(job: Job, states: States, journal: Journal, timing: dict[str, Any]) -> Run:
+    config, split = job.config, job.material.split
 
     def sample(last: Part) -> list[int]:
         learned = np.flatnonzero(split.scored & (split.parts <= last))
-        return overlap.sample_of(split.events, learned, start.learned_sample)
+        return overlap.sample_of(split.events, learned, job.start.learned_sample)
 
     metrics = journal.metrics | {
         "data": split.events.sizes()
-        | {"repeat_share": statistics.repeat_share}
+        | {"repeat_share": job.statistics.repeat_share}
         | _learned_until(config, split)
         | journal.metrics["data"]
-        | catalogue_facts,
+        | job.catalogue_facts,
         "model": _parameters(states.tested.weights),
         "protocol": protocol_of(config),
-        "timing": {"mesh": list(mesh.devices.shape), "resumed_from_step": resumed_from}
-        | _timing(journal, began),
+        "timing": timing,
     }
-    run = Run(
-        config,
-        hashes,
-        states,
-        metrics,
-        journal.log,
-        sample(last_part_before_test(config)),
-        sample(last_part(config)),
-    )
-    if folder and snapshots and writes:
-        folder.write(run)
-        snapshots.clear()
-    processes.wait_for_all()
-    track(Event.of_results(name, journal.step, metrics))
-    return run
+    samples = sample(last_part_before_test(config)), sample(last_part(config))
+    return Run(config, job.hashes, states, metrics, journal.log, *samples)
 
 
 def _require_one_run(config: Config, hashes: Any, folder: RunFolder | None) -> None:

@@ -12,6 +12,8 @@ import jax
 import jax.export
 import numpy as np
 
+EXPORT_VERSION = 1
+
 
 def inputs_of(
     history: np.ndarray, length: int, items: int, exclude_seen: bool
@@ -29,6 +31,11 @@ class Exported:
     def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
         folder = Path(folder)
         self.settings = json.loads((folder / "export.json").read_bytes())
+        if (version := self.settings["format_version"]) > EXPORT_VERSION:
+            raise ValueError(
+                f"{folder} has format version {version}, and this file reads up to "
+                f"version {EXPORT_VERSION}; use the folder's own exported.py."
+            )
         vocabulary = json.loads((folder / "vocabulary.json").read_bytes())
         self.item_ids, self._counts = vocabulary["ids"], vocabulary["counts"]
         self._numbers = {item: number for number, item in enumerate(self.item_ids)}

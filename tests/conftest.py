@@ -17,6 +17,11 @@ os.environ.setdefault("FLAX_PROFILE", "false")
 gc.set_threshold(100_000, 20, 100)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=3, help="of a run, at random moments")
+    parser.addoption("--fuzz", type=int, default=40, help="inputs for each parser")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests share fixtures and traced programs, so they share a process."""

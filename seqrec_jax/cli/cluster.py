@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from seqrec_jax.errors import EXPLAINED, UsageError, explain
+from seqrec_jax.errors import UsageError, explain, is_explained
 
 # JAX ends a process when another has been silent for this long.
 _SILENT_SECONDS = 30
@@ -86,7 +86,7 @@ def _arguments(
 
 
 def _reported(error: Exception) -> int:
-    if isinstance(error, EXPLAINED):
+    if is_explained(error):
         return explain(error)
     if _LOST.search(str(error)):
         lost = "seqrec: Another process has stopped; run the same command to resume."

@@ -5,11 +5,12 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from seqrec_jax.cli import commands
 from seqrec_jax.cli.flags import COMMANDS, parse_flags
 from seqrec_jax.cli.reference import help_text
-from seqrec_jax.errors import EXPLAINED, UsageError, explain
+from seqrec_jax.errors import UsageError, explain, is_explained
 
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 
@@ -17,6 +18,7 @@ _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, and returns the exit status: 2 for a user's mistake."""
     logging.basicConfig(format="%(message)s")
+    sys.unraisablehook = _unless_an_echo
     if isinstance(sys.stdout, io.TextIOWrapper):  # Results hold the user's ids.
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -28,9 +30,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except EXPLAINED as error:
+    except Exception as error:
+        if not is_explained(error):
+            raise
         return explain(error)
     return 0
+
+
+def _unless_an_echo(unraisable: Any) -> None:
+    """After one write of Orbax's has failed, the others end with no one to tell."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def _run(arguments: list[str]) -> None:

@@ -5,6 +5,7 @@ import csv
 import functools
 import glob
 import lzma
+import os
 import re
 import shutil
 import tempfile
@@ -18,7 +19,7 @@ import duckdb
 from seqrec_jax.data import text_files
 from seqrec_jax.data.paths import files_of
 from seqrec_jax.data.text_files import Sought
-from seqrec_jax.errors import UsageError
+from seqrec_jax.errors import NO_ROOM, UsageError, lacks_memory
 
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -94,6 +95,11 @@ def open_tables(source: Any, sought: Sought) -> Iterator[Iterator[OpenTable]]:
             "or name its encoding, as in --data.encoding=cp1252 or utf-16."
         ) from None
     except _UNREADABLE as error:
+        if lacks_memory(error):
+            raise MemoryError(f"to read {name}") from None
+        for code in NO_ROOM:
+            if os.strerror(code) in str(error):
+                raise OSError(code, os.strerror(code), tempfile.gettempdir()) from None
         cause = re.split(r"Possible (?:fixes|Solution)|\n\n", str(error))[0]
         raise UsageError(
             f"{name} cannot be read; mend it and try again. {cause[:400]}"

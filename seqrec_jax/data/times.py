@@ -14,6 +14,7 @@ from seqrec_jax.errors import UsageError
 _WHOLE = r"CASE WHEN regexp_full_match({t}, '-?\d+') THEN TRY_CAST({t} AS BIGINT) END"
 _FRACTION = (
     r"CASE WHEN regexp_full_match({t}, '-?\d+([.,]\d*)?([eE][-+]?\d+)?')"
+    " AND isfinite(TRY_CAST(replace({t}, ',', '.') AS DOUBLE))"
     " THEN TRY_CAST(replace({t}, ',', '.') AS DOUBLE) END"
 )
 # Only a time with a zone takes the slow cast.

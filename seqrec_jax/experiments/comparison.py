@@ -5,8 +5,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from seqrec_jax.config import settings
 from seqrec_jax.config.contenders import (
     Contender,
@@ -34,11 +32,11 @@ from seqrec_jax.data.sources import (
     load_dataset,
 )
 from seqrec_jax.data.splits import Part
-from seqrec_jax.errors import EXPLAINED, UsageError, one_line
+from seqrec_jax.errors import UsageError, is_explained, one_line
 from seqrec_jax.experiments.folders import Folder
 from seqrec_jax.experiments.report.page import write_if_possible
 from seqrec_jax.experiments.study import Study, is_seeded, titles_of
-from seqrec_jax.files import safe_name
+from seqrec_jax.files import safe_name, sole_writer
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.run_folder import RunFolder
 from seqrec_jax.runs import Job, complete
@@ -108,13 +106,7 @@ def compare(
         "runs": {x: [name for label, name, _ in plan if label == x] for x in jobs},
         "failures": {},
     }
-    try:
-        lock = FileLock(folder.path / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise UsageError(
-            f"Another command is running the study in {folder.path}; wait for it."
-        ) from None
-    with lock:
+    with sole_writer(folder.path):
         folder.mark(manifest)
         for number, (label, name, job) in enumerate(plan, 1):
             run = RunFolder(folder.path / "runs" / name)
@@ -125,7 +117,7 @@ def compare(
                     complete(job, run, progress, track, name)
             except Exception as error:  # The others are still worth having.
                 manifest["failures"][name] = one_line(error)
-                unexpected = not isinstance(error, EXPLAINED)
+                unexpected = not is_explained(error)
                 _log.warning("%s, failed: %s", title, error, exc_info=unexpected)
                 folder.mark(manifest)
         named = {label: job.config.model.name for label, job in jobs.items()}

@@ -5,7 +5,6 @@ import math
 import re
 from typing import Any
 
-import jax
 from jax.extend.core import jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
@@ -75,9 +74,3 @@ def exchanged_bytes(compiled: Any) -> int:
         return sum(map(of_line, bodies[name].splitlines()))
 
     return of_body("ENTRY")
-
-
-def device_bytes(compiled: jax.stages.Compiled) -> int:
-    """One device's share of the state and the batches, and its scratch memory."""
-    memory: Any = compiled.memory_analysis()
-    return memory.argument_size_in_bytes + memory.temp_size_in_bytes

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from seqrec_jax.errors import UsageError
-from seqrec_jax.files import write_atomically
+from seqrec_jax.files import read_json, write_atomically
 
 FORMAT_VERSION = 1
 # Each kind of folder's manifest comes first, and then what else it writes.
@@ -46,10 +46,7 @@ class Folder:
                         "new --workdir."
                     )
             return None
-        try:
-            found = json.loads(self._manifest.read_bytes())
-        except ValueError as error:
-            raise UsageError(f"{self._manifest} is damaged ({error}).") from None
+        found = read_json(self._manifest)
         if found.get("format_version") != FORMAT_VERSION:
             raise UsageError(
                 f"{self.path} has format version {found.get('format_version')}, and "

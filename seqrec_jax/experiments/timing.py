@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from seqrec_jax.experiments.costs import device_bytes, exchanged_bytes, step_flops
+from seqrec_jax.experiments.costs import exchanged_bytes, step_flops
 from seqrec_jax.parallel import processes
 from seqrec_jax.parallel.backend import CPU, backend
+from seqrec_jax.parallel.memory import device_bytes
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.training.feed import STEPS_PER_CALL, Call, call_of, calls_of
 from seqrec_jax.training.stages import Stage

@@ -1,7 +1,8 @@
-"""Orbax checkpoints: a model's weights, and snapshots to resume from."""
+"""Snapshots of a run, to resume from."""
 
 import dataclasses
 import json
+import logging
 import math
 import shutil
 import time
@@ -13,10 +14,13 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
+from seqrec_jax.errors import DamagedError
 from seqrec_jax.parallel import processes
 from seqrec_jax.parallel.backend import backend
+from seqrec_jax.training.array_files import load_arrays, save_arrays
+
+_log = logging.getLogger(__name__)
 
 # Saving takes at most one part in this many of a run's time.
 _SAVING_RATIO = 30
@@ -42,38 +46,8 @@ class Journal:
     reranker: dict[str, Any] | None = None  # `blend`'s, in lists. A refit keeps it.
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    """Of this process alone. Copying or compressing a table would triple its memory."""
-    own = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(own, {own})
-    arrays = ocp.type_handlers.NumpyHandler(deepcopy_host_arrays=False)
-    handler = ocp.PyTreeCheckpointHandler(
-        use_compression=False,
-        multiprocessing_options=alone,
-        type_handler_registry=ocp.type_handlers.create_type_handler_registry(
-            (np.ndarray, arrays), (jax.Array, ocp.type_handlers.ArrayHandler())
-        ),
-    )
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
-
-
-def save_arrays(path: Path, tree: Any) -> None:
-    """Saves nested dictionaries of arrays. The folder appears whole or not at all."""
-    tree = jax.tree.map(np.asarray, tree)
-    chunks = jax.tree.map(lambda _: ocp.SaveArgs(chunk_byte_size=2**25), tree)
-    with _checkpointer() as checkpointer:
-        checkpointer.save(
-            path.absolute(), ocp.args.PyTreeSave(tree, chunks), force=True
-        )
-
-
-def load_arrays(path: Path) -> Any:
-    with _checkpointer() as checkpointer:
-        return checkpointer.restore(path.absolute())
-
-
 class Snapshots:
-    """Keeps a run's newest snapshot, in a folder named by its step."""
+    """Keeps a run's two newest snapshots, in folders named by their steps."""
 
     def __init__(self, folder: Path, began: float) -> None:
         """`began` is when this process's share of the run did, by `time.monotonic`."""
@@ -116,17 +90,24 @@ class Snapshots:
         older = self._saved()
         if older and int(older[-1].name) == step:
             return
-        save_arrays(self._folder / str(step), arrays)
-        for path in older:
+        # First, so that the disk never holds three; with what a stopped save has left.
+        for path in (*older[:-1], *self._folder.glob("*tmp*")):
             shutil.rmtree(path)
+        save_arrays(self._folder / str(step), arrays)
         self._due_at = began + _SAVING_RATIO * (time.monotonic() - began)
 
     def load(self) -> tuple[Journal, dict[str, list[np.ndarray]]] | None:
-        """The newest journal, and the leaves of each tree that was saved with it."""
-        if not (saved := self._saved()):
-            return None
-        arrays = load_arrays(saved[-1])
-        return Journal(**json.loads(arrays.pop("journal")[0].tobytes())), arrays
+        """The newest whole journal, and the leaves of each tree saved with it."""
+        for path in reversed(self._saved()):
+            try:
+                arrays = load_arrays(path)
+            except DamagedError:
+                _log.warning("%s is damaged; going on from before it.", path)
+                if processes.is_writer():  # Not removed: the fault may be the reader's.
+                    path.rename(path.with_suffix(f".damaged-{time.time_ns()}"))
+                continue
+            return Journal(**json.loads(arrays.pop("journal")[0].tobytes())), arrays
+        return None
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from seqrec_jax.models.placement import laid_out, layout_of, traits_on_mesh
+from seqrec_jax.parallel.memory import bytes_of, device_bytes, require_memory
 from seqrec_jax.parallel.mesh import (
     DATA_AXIS,
     divisible,
@@ -135,6 +136,10 @@ class Stepper:
 
     def initial_state(self) -> TrainState:
         """Made on the mesh, so that no device ever holds a whole table."""
+        # The loop keeps a copy of the best weights, and perhaps of their average.
+        copies = 1 + bool(self._objective.config.train.averaging)
+        held = bytes_of(self._shapes) + copies * bytes_of(self._shapes.weights)
+        require_memory(held // jax.process_count())
         return _first_state(self._general, self._constants, self._seed)
 
     def to_devices(self, leaves: list[Any]) -> TrainState:
@@ -162,6 +167,7 @@ class Stepper:
     def compile(self, call: Call, updates: Updates = ALL_AT_ONCE) -> Any:
         traced = trace_steps(self._objective, self._constants, call, updates)
         self.compiled[updates] = traced.lower().compile()
+        require_memory(device_bytes(self.compiled[updates]))
         return self.compiled[updates]
 
     def __call__(

@@ -7,7 +7,8 @@ import pytest
 import seqrec_jax as seqrec
 from examples import own_pmap
 from seqrec_jax.config.models import MODELS
-from seqrec_jax.experiments.costs import device_bytes, exchanged_bytes
+from seqrec_jax.experiments.costs import exchanged_bytes
+from seqrec_jax.parallel.memory import device_bytes
 from seqrec_jax.training.feed import call_of
 from seqrec_jax.training.stepper import Stepper
 from tests.logs import RATED_HEADER, ids, tastes, train, walks, write_log, write_rows

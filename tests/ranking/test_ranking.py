@@ -11,7 +11,7 @@ from seqrec_jax.data.sources import load_dataset
 from seqrec_jax.data.splits import Part
 from seqrec_jax.data.vocabulary import Vocabulary
 from seqrec_jax.errors import NotANumberError
-from seqrec_jax.experiments.costs import device_bytes
+from seqrec_jax.parallel.memory import device_bytes
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.ranking import blocks, ranker
 from seqrec_jax.ranking.evaluation import Queries

@@ -1,7 +1,10 @@
 import itertools
+import multiprocessing
+import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import jax
@@ -10,6 +13,7 @@ import pytest
 
 import seqrec_jax as seqrec
 from seqrec_jax.config.settings import as_flags
+from seqrec_jax.training import checkpoints
 from seqrec_jax.training.stepper import Stepper
 from tests.logs import (
     RATED_HEADER,
@@ -77,8 +81,7 @@ def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catal
     assert unbroken.metrics["timing"]["resumed_from_step"] == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_killed_command_resumes_exactly(log, tmp_path, number):
+def test_a_terminated_command_resumes_exactly(log, tmp_path):
     options = OPTIONS | {"train.epochs": 20, "train.patience": 0, "loss.negatives": 8}
     flags = as_flags(quick_settings("gru4rec") | options | {"data": log})
     command = [
@@ -92,8 +95,8 @@ def test_a_killed_command_resumes_exactly(log, tmp_path, number):
     with subprocess.Popen(command) as process:
         while not (tmp_path / "log.jsonl").exists() and process.poll() is None:
             time.sleep(0.005)
-        process.send_signal(number)
-    assert process.returncode == -number
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
     with pytest.raises(seqrec.UsageError, match="not finished"):
         seqrec.load(tmp_path)
     with pytest.raises(seqrec.UsageError, match="other data"):
@@ -107,3 +110,49 @@ def test_a_killed_command_resumes_exactly(log, tmp_path, number):
     resumed = train(log, "gru4rec", workdir=tmp_path, **options)
     assert resumed.metrics["timing"]["resumed_from_step"] > 0
     assert_same_run(resumed, train(log, "gru4rec", **options))
+
+
+KILLED = OPTIONS | {"loss.negatives": 8}
+
+
+def train_and_count(log, folder, killed_at=None, delay=0.0):
+    """Saves after every call, and counts what it does to the folder's files.
+
+    The process is killed `delay` seconds after the deed with the number `killed_at`.
+    """
+    deeds, checkpoints._SAVING_RATIO = itertools.count(), 0
+
+    def note(event, arguments):
+        is_own = event.startswith(("open", "os.")) and str(folder) in str(arguments[:1])
+        if is_own and next(deeds) == killed_at:
+            timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL))
+            timer.start()
+            if not delay:
+                timer.join()
+
+    sys.addaudithook(note)
+    train(log, "gru4rec", workdir=folder, **KILLED)
+    return next(deeds)
+
+
+def test_a_run_that_is_killed_at_any_moment_ends_the_same(timed_log, tmp_path, request):
+    context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
+    context.set_forkserver_preload([__name__, "seqrec_jax.runs"])
+    unbroken = train(timed_log, "gru4rec", **KILLED)
+    with context.Pool(1) as pool:
+        deeds = pool.apply(train_and_count, (timed_log, tmp_path / "whole"))
+    kills, resumed_from = request.config.getoption("kills"), set()
+    for number in range(kills):
+        folder, at = (
+            tmp_path / str(number),
+            int(deeds * (number + rng.random()) / kills),
+        )
+        arguments = timed_log, folder, at, number % 2 * rng.uniform(0, 0.03)
+        process = context.Process(target=train_and_count, args=arguments)
+        process.start()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+        train(timed_log, "gru4rec", workdir=folder, **KILLED)
+        assert_same_run(resumed := seqrec.load(folder), unbroken)
+        resumed_from.add(resumed.metrics["timing"]["resumed_from_step"])
+    assert len(resumed_from) >= min(kills, 3)

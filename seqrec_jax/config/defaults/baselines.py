@@ -100,7 +100,7 @@ def narm(data: Statistics, given: Settings) -> Settings:
 
 def stamp(data: Statistics, given: Settings) -> Settings:
     own = {"model.input_dropout": _dropout(data, 0.2, 0.1)}
-    return _small(data, given, 64, 0.001, 10.0) | own | graft(given)
+    return _small(data, given, 64, 0.002, 12.0) | own | graft(given)
 
 
 def cl4srec(data: Statistics, given: Settings) -> Settings:
@@ -163,9 +163,10 @@ def sgnn_hn(data: Statistics, given: Settings) -> Settings:
 
 def gc_san(data: Statistics, given: Settings) -> Settings:
     blocks = {"model.layers": 2, "model.dropout": _dropout(data, 0.5, 0.2)}
-    return transformer(data, given) | sr_gnn(data, given) | blocks
+    chosen = _graph(data, given, 64, 10.0) | graft(given)
+    return transformer(data, given) | chosen | blocks
 
 
 def lessr(data: Statistics, given: Settings) -> Settings:
     own = {"model.layers": 4, "model.dropout": 0.2, "model.input_dropout": 0.0}
-    return _graph(data, given, 32, 3.0) | own | graft(given)
+    return _graph(data, given, 32, 10.0) | own | graft(given)
