@@ -44,14 +44,16 @@ def _transformer(dim: int, length: int, dropout: float) -> dict[str, Any]:
     return {f"model.{name}": value for name, value in own.items()} | {"loss": "softmax"}
 
 
-def ours(data: Path, flags: dict[str, Any], stage: str = "train") -> tuple[float, Any]:
+def ours(
+    data: Path, flags: dict[str, Any], stage: str = "train", warm_up: int = 0
+) -> tuple[float, Any]:
     """The mean seconds of a stage's epochs, and the run's resolved settings."""
     with tempfile.TemporaryDirectory() as folder:
         given = {"data": data, "workdir": folder} | _ALL_LEARNED | flags
         run_train(*settings.as_flags(given))
         run = RunFolder(folder).read()
-    seconds = statistics.mean(x["seconds"] for x in run.log if x["stage"] == stage)
-    return seconds, settings.flatten(run.config)
+    each = [x["seconds"] for x in run.log if x["stage"] == stage]
+    return statistics.mean(each[warm_up:]), settings.flatten(run.config)
 
 
 def peer(python: str, script: str, *arguments: object) -> tuple[float, str]:
@@ -131,12 +133,18 @@ def autoencoder_rows(options: argparse.Namespace, folder: Path) -> Iterator[Row]
 
 
 def _against_recbole(
-    options: argparse.Namespace, folder: Path, benchmark: str, works: _Works
+    options: argparse.Namespace,
+    folder: Path,
+    benchmark: str,
+    works: _Works,
+    warm_up: int = 0,
 ) -> Iterator[Row]:
     log = training_events(benchmark, folder)
     for model, (name, flags, own_options) in works.items():
         sizes = {"model": model, "model.dim": 64, "model.max_length": 50}
-        own, _ = ours(log, sizes | {"train.epochs": 2} | flags)
+        own, _ = ours(
+            log, sizes | flags | {"train.epochs": 2 + warm_up}, "train", warm_up
+        )
         theirs = recbole(options.recbole, log, name, **own_options)
         yield Row(f"`{model}`, `{benchmark}`", own, *theirs)
 
@@ -155,7 +163,8 @@ def factorisation_rows(options: argparse.Namespace, folder: Path) -> Iterator[Ro
         "fpmc": ("FPMC", *drawing("bpr", 1)),
         "ncf": ("NeuMF", flags | {"model.inner_dim": 128}, theirs),
     }
-    return _against_recbole(options, folder, "beauty", works)
+    # These epochs are so short that the first one's snapshot would be a third of it.
+    return _against_recbole(options, folder, "beauty", works, warm_up=1)
 
 
 def session_rows(options: argparse.Namespace, folder: Path) -> Iterator[Row]:

@@ -42,7 +42,7 @@ def false_alarms(_: argparse.Namespace, flags: list[str]) -> None:
             print_row(name, seeds, *(f"{rate:.1%}" for rate in rates))
 
 
-def compiles(_: argparse.Namespace, flags: list[str]) -> None:
+def compiles(options: argparse.Namespace, flags: list[str]) -> None:
     """Counts the programs of a first run, a second seed, and a trial of its shape."""
     import jax
     import optuna
@@ -58,7 +58,8 @@ def compiles(_: argparse.Namespace, flags: list[str]) -> None:
     )
     search = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     print_row("model", "first run", "second seed", "other knobs", header=True)
-    for model, entry in MODELS.items():
+    for model in options.only.split(",") if options.only else MODELS:
+        entry = MODELS[model]
         given = {"model": model} | ({} if entry.counts else {"train.epochs": 1})
         given |= {"pretrain.epochs": 1} if entry.pretrains else {}
         given |= {"split.seed": 0, "split.method": "random"} if entry.encodes else {}
@@ -117,6 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("work", choices=works)
     parser.add_argument("--workdir", type=Path, default=Path("experiment"))
+    parser.add_argument("--only", help="the models whose programs are counted")
     options, flags = parser.parse_known_args()
     works[options.work](options, flags)
     print(machine())

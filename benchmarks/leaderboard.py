@@ -1,19 +1,17 @@
 """Runs each model's recipe on each benchmark, and rewrites `docs/leaderboard.md`.
 
 python benchmarks/leaderboard.py
-python benchmarks/leaderboard.py --kept    # runs nothing, and lists what is missing
 
 A recipe is `MODEL-BENCHMARK.cfg` under `configs/`. Runs are kept under `runs/recipes/`,
 so the same command resumes. Remove that folder to measure afresh.
 """
 
-import argparse
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from claims.results import title
-from harness import machine, recipe_folder, recipe_run, rewrite
+from harness import machine, recipe_run, rewrite
 
 from seqrec_jax.config.models import MODELS
 from seqrec_jax.run_folder import RunFolder
@@ -35,35 +33,28 @@ def budget(folder: Path) -> str:
     return f"{epochs}, its limit" if epochs == config.train.epochs else str(epochs)
 
 
-def rows(benchmark: str, only_kept: bool) -> Iterator[list[str]]:
+def rows(benchmark: str) -> Iterator[list[str]]:
     for model in MODELS:
         for path in Path("configs").rglob(f"{model}-{benchmark}.cfg"):
             recipe = str(path.relative_to("configs").with_suffix(""))
-            scores = epochs = seconds = ""
-            if not only_kept or RunFolder(recipe_folder(recipe)).finished:
-                folder, run = recipe_run(recipe)
-                test = run.metrics["test"]
-                scores = " / ".join(f"{test[name]:.4f}" for name in BOARDS[benchmark])
-                epochs, seconds = budget(folder), f"{run.seconds:.0f}"
+            folder, run = recipe_run(recipe)
+            test = run.metrics["test"]
+            scores = " / ".join(f"{test[name]:.4f}" for name in BOARDS[benchmark])
             published = "".join(_PUBLISHED.findall(path.read_text()))
             link = f"[`{model}`](../{path.as_posix()})"
-            yield [link, scores or "(not measured)", published, epochs, seconds]
+            yield [link, scores, published, budget(folder), f"{run.seconds:.0f}"]
 
 
-def tables(only_kept: bool) -> Iterator[str]:
+def tables() -> Iterator[str]:
     for benchmark, metrics in BOARDS.items():
         yield f"\n## `{benchmark}`\n"
         scores = " / ".join(map(title, metrics))
         yield f"| model | {scores} | published | epochs | seconds |"
         yield "|---" * 5 + "|"
-        found = rows(benchmark, only_kept)
-        for cells in sorted(found, key=lambda cells: cells[1], reverse=True):
+        for cells in sorted(rows(benchmark), key=lambda cells: cells[1], reverse=True):
             yield f"| {' | '.join(cells)} |"
     yield f"\nMeasured on {machine()}.\n"
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kept", action="store_true")
-    kept = parser.parse_args().kept
-    rewrite("docs/leaderboard.md", lambda _: "\n".join(tables(kept)))
+    rewrite("docs/leaderboard.md", lambda _: "\n".join(tables()))

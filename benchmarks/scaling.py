@@ -90,6 +90,8 @@ def agreement(options: argparse.Namespace) -> None:
     works += [{"model": "gru4rec", "loss": name} for name in FLAGS["loss"].choices[1:]]
     print_row("work", "mesh", "loss, relative", "metrics", header=True)
     for number, work in enumerate(works):
+        if work["model"] not in options.models.split(","):
+            continue
         mesh = MESHES[number % len(MESHES)]
         brief = {"train.epochs": 1, "train.refit": "none"}
         if work["model"] == "s3rec":
@@ -117,6 +119,7 @@ def main() -> None:
     parser.add_argument(
         "--runs", default="sasrec:1000000,gru4rec:1000000,blend:1000000,sasrec:5000000"
     )
+    parser.add_argument("--models", default=",".join(MODELS), help="for agreement")
     parser.add_argument("--queries", type=int, default=5000)
     options, options.flags = parser.parse_known_args()  # The others go to `train`.
     print(machine(), end="\n\n")

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import seqrec_jax as seqrec
+from seqrec_jax.standalone import Exported
 from tests.logs import ids
 
 FINISHED = [
@@ -19,6 +20,8 @@ FINISHED = [
     *((2, name) for name in ("sasrec", "parallel-rnn", "hrnn-all")),
     *((3, name) for name in ("core-trm", "s3rec", "bert4rec", "i-autorec")),
     (4, "blend"),
+    *(("4-baselines", name) for name in ("fpmc", "ncf", "sgnn-hn", "hstu")),
+    *(("4-baselines", name) for name in ("session-knn", "sequential-rules")),
 ]
 
 
@@ -62,6 +65,14 @@ def test_a_stopped_run_resumes_to_the_same_model(expected, name):
     resumed = seqrec.train("log.csv", workdir=f"{name}-stopped", quiet=True, **options)
     assert resumed.metrics["timing"]["resumed_from_step"] == 48
     assert_recommends(resumed, listed, 1e-3)
+
+
+@pytest.mark.parametrize("version", ["4-baselines"])
+def test_an_export_serves_and_a_newer_one_is_refused(expected):
+    assert_recommends(Exported("export"), expected["fpmc"]["list"], 1e-5)
+    Path("export/export.json").write_text('{"format_version": 99}')
+    with pytest.raises(ValueError, match="format version 99"):
+        Exported("export")
 
 
 def test_a_study_and_a_search_open_and_go_on(tmp_path, monkeypatch):

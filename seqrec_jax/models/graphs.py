@@ -6,7 +6,7 @@ Later clicks change the graph, so each prefix lies in the row by itself.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -16,7 +16,13 @@ from seqrec_jax.data.packing import Batch
 from seqrec_jax.models.cells import GRU
 from seqrec_jax.models.dropout import Dropout
 from seqrec_jax.models.next_item import Encoder
-from seqrec_jax.models.readout import AdditiveScores, mean_over, passing_on, sum_over
+from seqrec_jax.models.readout import (
+    GAIN,
+    AdditiveScores,
+    mean_over,
+    passing_on,
+    sum_over,
+)
 from seqrec_jax.models.transformer import Dense, same_sequence
 
 
@@ -92,6 +98,7 @@ class GraphEncoder(Encoder):
     layers: int = 1
     dropout: float = 0.0
     input_dropout: float = 0.0
+    gain: ClassVar[float] = GAIN  # Of the readout's first weights.
     one_pass = False
 
     @nn.compact
@@ -138,4 +145,5 @@ class GraphEncoder(Encoder):
         a_BxT = AdditiveScores()(askers, Dense(dim, name="keys")(g_BxTxD))
         whole_BxTxD = jnp.where(graph.prefix, a_BxT[:, None], 0) @ g_BxTxD
         both = Dropout(self.dropout, train)(jnp.concatenate([whole_BxTxD, g_BxTxD], -1))
-        return Dense(dim, use_bias=False, kernel_init=passing_on(2), name="out")(both)
+        start = passing_on(2, self.gain)
+        return Dense(dim, use_bias=False, kernel_init=start, name="out")(both)

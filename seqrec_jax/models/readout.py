@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from seqrec_jax.models.tables import Initializer
 from seqrec_jax.models.transformer import Dense
 
-_GAIN = 20.0
+GAIN = 20.0
 
 
 def sum_over(chosen_BxTxS: jax.Array, x_BxSxD: jax.Array) -> jax.Array:
@@ -41,7 +41,7 @@ def attended(
     return jnp.where(visible_BxTxS, a_BxTxS, 0) @ x_BxSxH
 
 
-def passing_on(parts: int) -> Initializer:
+def passing_on(parts: int, gain: float = GAIN) -> Initializer:
     """A first kernel that adds its input's parts up, and amplifies the sum.
 
     Queries then start out like the items that were read, and long enough to tell items
@@ -50,6 +50,6 @@ def passing_on(parts: int) -> Initializer:
 
     def kernel(key: jax.Array, shape: Sequence[int], dtype: Any = float) -> jax.Array:
         one = jnp.eye(shape[0] // parts, shape[1], dtype=dtype)
-        return _GAIN * jnp.tile(one, (parts, 1))
+        return gain * jnp.tile(one, (parts, 1))
 
     return kernel

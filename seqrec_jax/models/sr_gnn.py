@@ -30,6 +30,8 @@ from seqrec_jax.models.transformer import Block, Dense, causal_mask
 class NormalisedEncoder(GraphEncoder):
     """NISER+: items of unit length go in, and positions are added for the readout."""
 
+    gain = 0.25  # A cosine needs no long query, and large weights would barely move.
+
     @nn.nowrap
     def inputs(self, vectors_BxTxD: jax.Array) -> jax.Array:
         return unit_length(vectors_BxTxD)

@@ -8,6 +8,7 @@ from seqrec_jax.config.defaults.common import (
     graft,
     rate_at_width,
     rows_for,
+    tables,
     uniform_pool,
 )
 from seqrec_jax.config.losses import OF_SHARED_POOLS
@@ -104,7 +105,9 @@ def stamp(data: Statistics, given: Settings) -> Settings:
 
 
 def cl4srec(data: Statistics, given: Settings) -> Settings:
-    return sasrec(data, given) | {"train.contrast": 0.1}
+    # With SASRec's steps, the second loss makes its tables very slow to learn.
+    own = tables(data, given, boost=8.0) | {"train.contrast": 0.1}
+    return sasrec(data, given) | own
 
 
 def hstu(data: Statistics, given: Settings) -> Settings:
