@@ -40,7 +40,7 @@ class Shape(NamedTuple):
 SIZES = {
     "tiny": Shape(2000, 200),
     "usual": Shape(100_000, 5000),
-    "large": Shape(1_000_000, 5000, held_out=0.01),
+    "large": Shape(1_000_000, 5000),
 }
 LOGS = SIZES | {
     "wide": Shape(100_000, 50_000),

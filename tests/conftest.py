@@ -1,4 +1,3 @@
-import gc
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -6,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from seqrec_jax.cli.main import main
+from seqrec_jax.cli.startup import spare_the_collector
 from tests.logs import walks, write_catalogue, write_log
 
 # The models here are tiny, so compiling them is most of the time.
@@ -13,8 +13,7 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # Nor does any test need the source lines that each traced operation would record.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 os.environ.setdefault("FLAX_PROFILE", "false")
-# JAX's caches hold millions of objects, and each full collection would visit them all.
-gc.set_threshold(100_000, 20, 100)
+spare_the_collector()
 
 
 def pytest_addoption(parser):

@@ -13,7 +13,7 @@ from seqrec_jax.cli.output import (
     print_metrics,
     write_lists,
 )
-from seqrec_jax.cli.startup import keep_compiled_programs, lasting_objects
+from seqrec_jax.cli.startup import keep_compiled_programs
 from seqrec_jax.config import settings
 from seqrec_jax.config.contenders import contenders_of
 from seqrec_jax.config.own_code import is_own
@@ -224,8 +224,7 @@ def _load(
 ) -> "seqrec_jax.Recommender":
     if not workdir:
         raise UsageError("Pass --workdir=DIR, the folder of a finished run.")
-    with lasting_objects():
-        return seqrec_jax.load(workdir, mesh, model)
+    return seqrec_jax.load(workdir, mesh, model)
 
 
 def _read_ids(path: str | None) -> list[str] | None:

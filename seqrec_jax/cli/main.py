@@ -10,6 +10,7 @@ from typing import Any
 from seqrec_jax.cli import commands
 from seqrec_jax.cli.flags import COMMANDS, parse_flags
 from seqrec_jax.cli.reference import help_text
+from seqrec_jax.cli.startup import spare_the_collector
 from seqrec_jax.errors import UsageError, explain, is_explained
 
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
@@ -18,6 +19,7 @@ _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, and returns the exit status: 2 for a user's mistake."""
     logging.basicConfig(format="%(message)s")
+    spare_the_collector()
     sys.unraisablehook = _unless_an_echo
     if isinstance(sys.stdout, io.TextIOWrapper):  # Results hold the user's ids.
         sys.stdout.reconfigure(encoding="utf-8")

@@ -1,21 +1,16 @@
 """Importing and compiling are most of a short command's time."""
 
+import atexit
 import contextlib
 import gc
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 
-@contextlib.contextmanager
-def lasting_objects() -> Iterator[None]:
-    """Spares the garbage collector what the block makes: modules, and a model."""
-    gc.disable()
-    try:
-        yield
-        gc.freeze()
-    finally:
-        gc.enable()
+def spare_the_collector() -> None:
+    """Modules and traced programs are millions of objects that last to the end."""
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
 
 
 def keep_compiled_programs() -> None:

@@ -41,10 +41,11 @@ def assert_alike(run, other):
     [
         ("blend", (2, 2), {"loss.negatives": 8, "model.shortlist": 16}),
         ("bert4rec", (2, 4), {"loss": "softmax", "model.decoder": "cosine"}),
-        (
+        pytest.param(
             "s3rec",
             (8, 1),
             {"loss.in_batch": 3, "loss.negatives": 4, "pretrain.epochs": 1},
+            marks=pytest.mark.slow,
         ),
         ("ncf", (2, 3), REFITTED),
         ("deep-autoencoder", (2, 2), {"train.refeeds": 1, "model.input_dropout": 0.2}),
@@ -54,11 +55,12 @@ def assert_alike(run, other):
             {"loss": "bpr-max", "loss.negatives": 16, "model.user_dropout": 0.2}
             | REFITTED,
         ),
-        (
+        pytest.param(
             "parallel-rnn",
             (2, 3),
             {"loss.sampling": "per-position", "loss.negatives": 2}
             | {"model.bloom": "both", "train.momentum": 0.3},
+            marks=pytest.mark.slow,
         ),
     ],
 )

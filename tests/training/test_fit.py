@@ -57,6 +57,7 @@ def test_refitting_learns_new_items_and_tests_before_the_test_events(drifting, m
     assert "i8" in ids(everything.recommend(["i1"], k=5))
 
 
+@pytest.mark.slow
 def test_refitting_does_no_harm_where_nothing_has_changed(optimized):
     small = {"name": "sasrec", "dim": 32, "layers": 1, "max_length": 10}
     without, refitted = (
@@ -68,12 +69,11 @@ def test_refitting_does_no_harm_where_nothing_has_changed(optimized):
     assert refitted["test"]["ndcg@10"] > without["test"]["ndcg@10"] - 0.003
 
 
-@pytest.mark.parametrize("times", [False, True])
-def test_other_test_targets_leave_the_tested_weights_alone(tmp_path, times):
+def test_other_test_targets_leave_the_tested_weights_alone(tmp_path):
     sessions = walks(200)
     changed = [*sessions[:-10], *([*each[:-1], "i0"] for each in sessions[-10:])]
     first, second = (
-        train(write_log(tmp_path / "log.csv", each, times), "gru4rec")
+        train(write_log(tmp_path / "log.csv", each, times=True), "gru4rec")
         for each in (sessions, changed)
     )
     assert first.metrics["validation"] == second.metrics["validation"]

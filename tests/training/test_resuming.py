@@ -40,7 +40,14 @@ def assert_same_run(first, second):
 
 
 @pytest.mark.parametrize(
-    "model", ["blend", "s3rec", "hrnn-all", "parallel-rnn", "i-autorec"]
+    "model",
+    [
+        *("blend", "s3rec", "i-autorec"),
+        *(
+            pytest.param(x, marks=pytest.mark.slow)
+            for x in ("hrnn-all", "parallel-rnn")
+        ),
+    ],
 )
 def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catalogue):
     sessions = [*walks(190), ["i1", "new"], *walks(25, seed=1), ["i2", "newer"]]
