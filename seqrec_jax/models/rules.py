@@ -21,7 +21,8 @@ from seqrec_jax.models.counting import Arrays, CountingModel, counts_of
 # Some rows of a VxV matrix of strengths; and for each row, a bound on its work.
 Strengths = tuple[Callable[[int, int], sparse.csr_array], np.ndarray]
 
-_PAIRS_AT_ONCE = 2**20
+_PAIRS_AT_ONCE = 2**20  # In each thread.
+_THREADS = min(os.cpu_count() or 1, 8)
 _STRONGEST = 2**31 - 1  # The bits of a float32 that is not negative order as it does.
 
 
@@ -57,7 +58,7 @@ class Neighbourhood(CountingModel):
         # A key has room for a strength, a column and only so many rows.
         runs = np.cumsum(pairs_V) // _PAIRS_AT_ONCE + (np.arange(shape[0]) >> 32 - bits)
         cuts = np.flatnonzero(np.diff(runs, prepend=-1, append=-1)).tolist()
-        with ThreadPoolExecutor(os.cpu_count()) as cores:
+        with ThreadPoolExecutor(_THREADS) as cores:
             list(cores.map(keep_strongest, cuts[:-1], cuts[1:]))
         return {"nearest": nearest, "similarity": similarity}
 
