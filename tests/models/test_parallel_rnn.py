@@ -97,6 +97,7 @@ def listing():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_form_and_schedule_learns_a_planted_pattern(log, listing, options):
     run = train(
         log, "parallel-rnn", **options, **{"data.items": listing, "model.dim": 48}

@@ -47,7 +47,7 @@ def assert_alike(run, other):
             {"loss.in_batch": 3, "loss.negatives": 4, "pretrain.epochs": 1},
             marks=pytest.mark.slow,
         ),
-        ("ncf", (2, 3), REFITTED),
+        pytest.param("ncf", (2, 3), REFITTED, marks=pytest.mark.slow),
         ("deep-autoencoder", (2, 2), {"train.refeeds": 1, "model.input_dropout": 0.2}),
         (
             "hrnn-all",

@@ -95,6 +95,7 @@ def test_another_seed_gives_another_model(log):
     assert first.recommend(["i1"]) != second.recommend(["i1"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", FLAGS["loss"].choices)
 def test_each_loss_teaches_gru4rec_at_its_default_rates(log, loss):
     run = seqrec.train(log, model="gru4rec", loss=loss, quiet=True, train={"epochs": 3})
