@@ -1,11 +1,12 @@
 """Writes a model for a process without this package; see `docs/serving.md`."""
 
+import contextlib
 import inspect
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,18 @@ def export(ranker: Ranker, model: str, path: str | os.PathLike[str], k: int) -> 
         draft.replace(folder)
 
 
+@contextlib.contextmanager
+def _without_source_lines() -> Iterator[None]:
+    """They would tell whoever gets the export the paths of this machine."""
+    name = "jax_traceback_in_locations_limit"
+    usual = jax.config.values[name]
+    jax.config.update(name, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(name, usual)
+
+
 def _write(folder: Path, ranker: Ranker, model: str, k: int) -> None:
     assert ranker.scorer.reader
     vocabulary, length = ranker.vocabulary, ranker.scorer.reader.length
@@ -51,7 +64,8 @@ def _write(folder: Path, ranker: Ranker, model: str, k: int) -> None:
 
     def write(name: str, function: Callable[..., Any], *inputs: np.ndarray) -> None:
         flat = jax.jit(lambda own, *x: function(jax.tree.unflatten(structure, own), *x))
-        exported = jax.export.export(flat, platforms=_PLATFORMS)(weights, *inputs)
+        with _without_source_lines():
+            exported = jax.export.export(flat, platforms=_PLATFORMS)(weights, *inputs)
         (folder / f"{name}.jax").write_bytes(exported.serialize())
 
     write("recommend", recommend, recent, flags, flags)

@@ -52,6 +52,17 @@ def test_an_export_never_replaces_other_files(run, cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
 
 
+def test_an_export_holds_no_path_of_this_machine(run, tmp_path):
+    jax.config.update("jax_traceback_in_locations_limit", 10)  # JAX's default.
+    try:
+        seqrec.load(run).export(tmp_path / "export", k=7)
+    finally:
+        jax.config.update("jax_traceback_in_locations_limit", 0)
+    contents = b"".join(path.read_bytes() for path in (tmp_path / "export").iterdir())
+    for package in seqrec, jax:
+        assert str(Path(package.__file__).parent).encode() not in contents
+
+
 def test_similar_items_are_the_nearest_by_cosine(run, cli):
     recommender = seqrec.load(run)
     vectors = recommender.item_vectors()[:, :-1]
