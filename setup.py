@@ -31,6 +31,7 @@ setup(
         "numpy>=2.0",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12.13",
+        "psutil>=5.9",
         "rich>=13",
         "scipy>=1.14",
         "tensorflow-datasets>=4.9.10",  # It asks no cloud bucket by default.

@@ -222,6 +222,18 @@ def test_too_little_memory_is_refused_before_it_runs_out(
     assert "too little memory (training needs over" in complaint(found)
 
 
+def test_a_jobs_or_a_containers_memory_limit_counts(tmp_path, monkeypatch):
+    (tmp_path / "job/step/task").mkdir(parents=True)
+    (tmp_path / "cgroup").write_text("0::/job/step/task\n")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "cgroup")
+    (tmp_path / "job/step/task/memory.max").write_text("max\n")
+    assert memory.host_bytes() > 10**8
+    for group, limit in (".", 2000), ("job", 1000):
+        (tmp_path / group / "memory.max").write_text(f"{limit}\n")
+        assert memory.host_bytes() == limit
+
+
 def test_a_device_that_runs_out_of_memory_gets_one_line(timed_log, cli, monkeypatch):
     monkeypatch.setattr(Stepper, "__call__", lambda *_: jax.numpy.ones(2**46).item(0))
     found = cli("train", f"--data={timed_log}", *FLAGS)

@@ -1,6 +1,5 @@
 """`tfds:NAME`: reads a prepared TFDS data set, without TensorFlow or the network."""
 
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -79,10 +78,15 @@ def _records(builder: Any, split: str) -> Iterator[dict[str, Any]]:
         return
     # TFDS reads this format only through TensorFlow. A record is a length, a checksum,
     # the example and another checksum.
-    for path in builder.info.splits[split].filepaths:
+    own = builder.info.splits[split]
+    for path, records in zip(own.filepaths, own.shard_lengths, strict=True):
+        end = Path(path).stat().st_size
         with Path(path).open("rb") as file:
-            while head := file.read(12):
-                example = file.read(struct.unpack("<QI", head)[0] + 4)[:-4]
+            for _ in range(records):
+                size = int.from_bytes(file.read(12)[:8], "little")
+                if not 0 < size <= end - file.tell() - 4:
+                    raise UsageError(f"{path} is cut short; prepare it again.")
+                example = file.read(size + 4)[:-4]
                 yield builder.info.features.deserialize_example_np(example)
 
 

@@ -1,15 +1,15 @@
 """Refuses work that the host cannot hold. Linux would kill it without a word."""
 
 import math
-import os
 from pathlib import Path
 from typing import Any
 
 import jax
+import psutil
 
 from seqrec_jax.parallel.backend import CPU, backend
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def bytes_of(tree: Any) -> int:
@@ -23,9 +23,14 @@ def device_bytes(compiled: jax.stages.Compiled) -> int:
 
 
 def host_bytes() -> int:
-    whole = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
-    return min(whole, int(limit)) if limit.isdecimal() else whole
+    """A container limits the root group; SLURM, a group above this process's own."""
+    lines = _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []
+    own = [Path(line.removeprefix("0::/")) for line in lines if line.startswith("0::/")]
+    files = (_GROUPS / x / "memory.max" for path in own for x in (path, *path.parents))
+    limits = [file.read_text().strip() for file in files if file.exists()]
+    return min(
+        [psutil.virtual_memory().total, *map(int, filter(str.isdecimal, limits))]
+    )
 
 
 def require_memory(size: int) -> None:

@@ -65,6 +65,15 @@ def test_shuffled_events_are_put_in_time_order(change, tmp_path):
         read_source(DataConfig("tfds:clicks", time_column="none"))
 
 
+@pytest.mark.parametrize("share", [0, 0.5, 0.99])
+def test_a_cut_off_file_never_passes_for_fewer_events(share, tmp_path):
+    as_tfrecord(prepare(Clicks(data_dir=tmp_path, file_format="array_record")))
+    (path,) = tmp_path.rglob("*.tfrecord-*")
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(UsageError, match="cut short"):
+        read_source(DataConfig("tfds:clicks"))
+
+
 def test_a_benchmark_comes_back_with_its_splits(monkeypatch, cli, tmp_path):
     lines = b"1 5 6 7\n2 7 5\n3 6\n", b"9 6 7\n"
     train, test = (user_lines(each).train for each in lines)
