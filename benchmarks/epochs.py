@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import machine, print_row, run_train
+from harness import machine, print_row
 from peers import SASREC, Row, run_peer, split_of, write_events
 
+import seqrec_jax
 from seqrec_jax.config import settings
 from seqrec_jax.data.benchmarks import load_benchmark, load_benchmark_catalogue
 from seqrec_jax.data.splits import Part
-from seqrec_jax.run_folder import RunFolder
 
 # Every event of the file is learned, and nothing is evaluated.
 _ALL_LEARNED = {
@@ -44,16 +44,12 @@ def _transformer(dim: int, length: int, dropout: float) -> dict[str, Any]:
     return {f"model.{name}": value for name, value in own.items()} | {"loss": "softmax"}
 
 
-def ours(
-    data: Path, flags: dict[str, Any], stage: str = "train", warm_up: int = 0
-) -> tuple[float, Any]:
+def ours(data: Path, flags: dict[str, Any], stage: str = "train") -> tuple[float, Any]:
     """The mean seconds of a stage's epochs, and the run's resolved settings."""
-    with tempfile.TemporaryDirectory() as folder:
-        given = {"data": data, "workdir": folder} | _ALL_LEARNED | flags
-        run_train(*settings.as_flags(given))
-        run = RunFolder(folder).read()
+    # Without a folder, so that it saves no snapshot: the peers save none either.
+    run = seqrec_jax.train(data, quiet=True, **_ALL_LEARNED | flags).run
     each = [x["seconds"] for x in run.log if x["stage"] == stage]
-    return statistics.mean(each[warm_up:]), settings.flatten(run.config)
+    return statistics.mean(each), settings.flatten(run.config)
 
 
 def peer(python: str, script: str, *arguments: object) -> tuple[float, str]:
@@ -133,18 +129,12 @@ def autoencoder_rows(options: argparse.Namespace, folder: Path) -> Iterator[Row]
 
 
 def _against_recbole(
-    options: argparse.Namespace,
-    folder: Path,
-    benchmark: str,
-    works: _Works,
-    warm_up: int = 0,
+    options: argparse.Namespace, folder: Path, benchmark: str, works: _Works
 ) -> Iterator[Row]:
     log = training_events(benchmark, folder)
     for model, (name, flags, own_options) in works.items():
         sizes = {"model": model, "model.dim": 64, "model.max_length": 50}
-        own, _ = ours(
-            log, sizes | flags | {"train.epochs": 2 + warm_up}, "train", warm_up
-        )
+        own, _ = ours(log, sizes | flags | {"train.epochs": 2})
         theirs = recbole(options.recbole, log, name, **own_options)
         yield Row(f"`{model}`, `{benchmark}`", own, *theirs)
 
@@ -163,8 +153,7 @@ def factorisation_rows(options: argparse.Namespace, folder: Path) -> Iterator[Ro
         "fpmc": ("FPMC", *drawing("bpr", 1)),
         "ncf": ("NeuMF", flags | {"model.inner_dim": 128}, theirs),
     }
-    # These epochs are so short that the first one's snapshot would be a third of it.
-    return _against_recbole(options, folder, "beauty", works, warm_up=1)
+    return _against_recbole(options, folder, "beauty", works)
 
 
 def session_rows(options: argparse.Namespace, folder: Path) -> Iterator[Row]:

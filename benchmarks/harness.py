@@ -33,13 +33,9 @@ def kept_run(folder: Path, *flags: str) -> Finished:
     return Finished(*json.loads(record.read_text()))
 
 
-def recipe_folder(recipe: str) -> Path:
-    return Path("runs/recipes", Path(recipe).name)
-
-
 def recipe_run(recipe: str) -> tuple[Path, Finished]:
     """The folder and results of a flagfile under `configs/`, which runs just once."""
-    folder = recipe_folder(recipe)
+    folder = Path("runs/recipes", Path(recipe).name)
     return folder, kept_run(folder, f"--flagfile=configs/{recipe}.cfg")
 
 

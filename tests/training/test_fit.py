@@ -69,11 +69,12 @@ def test_refitting_does_no_harm_where_nothing_has_changed(optimized):
     assert refitted["test"]["ndcg@10"] > without["test"]["ndcg@10"] - 0.003
 
 
-def test_other_test_targets_leave_the_tested_weights_alone(tmp_path):
+@pytest.mark.parametrize("times", [False, True])
+def test_other_test_targets_leave_the_tested_weights_alone(tmp_path, times):
     sessions = walks(200)
     changed = [*sessions[:-10], *([*each[:-1], "i0"] for each in sessions[-10:])]
     first, second = (
-        train(write_log(tmp_path / "log.csv", each, times=True), "gru4rec")
+        train(write_log(tmp_path / "log.csv", each, times), "gru4rec")
         for each in (sessions, changed)
     )
     assert first.metrics["validation"] == second.metrics["validation"]

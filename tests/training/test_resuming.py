@@ -88,7 +88,8 @@ def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catal
     assert unbroken.metrics["timing"]["resumed_from_step"] == 0
 
 
-def test_a_terminated_command_resumes_exactly(log, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_terminated_command_resumes_exactly(log, tmp_path, number):
     options = OPTIONS | {"train.epochs": 20, "train.patience": 0, "loss.negatives": 8}
     flags = as_flags(quick_settings("gru4rec") | options | {"data": log})
     command = [
@@ -102,8 +103,8 @@ def test_a_terminated_command_resumes_exactly(log, tmp_path):
     with subprocess.Popen(command) as process:
         while not (tmp_path / "log.jsonl").exists() and process.poll() is None:
             time.sleep(0.005)
-        process.terminate()
-    assert process.returncode == -signal.SIGTERM
+        process.send_signal(number)
+    assert process.returncode == -number
     with pytest.raises(seqrec.UsageError, match="not finished"):
         seqrec.load(tmp_path)
     with pytest.raises(seqrec.UsageError, match="other data"):
