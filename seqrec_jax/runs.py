@@ -16,10 +16,7 @@ from seqrec_jax.config.resolve import check, resolve
 from seqrec_jax.config.schema import PATH_FLAGS, Config
 from seqrec_jax.data import overlap
 from seqrec_jax.data.sessions import seconds_of
-from seqrec_jax.data.sources import (
-    asked_for,
-    load_dataset,
-)
+from seqrec_jax.data.sources import asked_for, load_dataset
 from seqrec_jax.data.splits import Part, Split
 from seqrec_jax.errors import NotANumberError
 from seqrec_jax.files import safe_name
@@ -173,9 +170,9 @@ def complete(
         except DivergedError as error:
             if error.weights is None:
                 raise
-            shorter, states = salvage(error, job.material, mesh, loop)
-            best = Recommender(run_of(job.under(shorter), states))
-            raise _keeping(best, error, written) from None
+            shorter = job.under(settings.replace(config, {"train.refit": error.refit}))
+            best = run_of(shorter, salvage(error, shorter.material, mesh, loop))
+            raise _keeping(Recommender(best), error, written) from None
         if written and snapshots:
             written.write(run)
             snapshots.clear()

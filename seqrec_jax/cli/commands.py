@@ -124,6 +124,7 @@ def export(
     k: int,
 ) -> None:
     recommender = _load(workdir, model)
+    keep_compiled_programs()
     folder = out or Path(workdir or "", "export")
     recommender.export(folder, k)
     print(folder)

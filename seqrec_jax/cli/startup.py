@@ -18,6 +18,8 @@ def keep_compiled_programs() -> None:
     import jax
     from jax.experimental.compilation_cache import compilation_cache
 
+    # Noting each operation's source lines is a tenth of a short run.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     # There may be no home to write in.
     with contextlib.suppress(OSError, RuntimeError):
         folder = Path.home() / ".cache/seqrec/programs"

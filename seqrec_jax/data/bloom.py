@@ -5,10 +5,12 @@ so Serrà and Karatzoglou (2017) also steer collisions towards items that occur 
 Here that is done by MinHash, in time linear in the events.
 """
 
+from __future__ import annotations
+
 import hashlib
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.sequences import Sequences
 
@@ -41,18 +43,18 @@ def shared_with_neighbours(
     return shared_VxK
 
 
-def _nearness(sequences: Sequences, items: int) -> sparse.csr_array:
+def _nearness(sequences: Sequences, items: int) -> scipy.sparse.csr_array:
     """How often two items are within reach, and each item to itself."""
-    near, positions = sparse.eye_array(items, format="csr"), sequences.positions()
+    near, positions = scipy.sparse.eye_array(items, format="csr"), sequences.positions()
     for distance in range(1, _REACH + 1):
         later = np.flatnonzero(positions >= distance)
         pair = sequences.items[later], sequences.items[later - distance]
-        counts = sparse.csr_array((np.ones(len(later)), pair), (items, items))
+        counts = scipy.sparse.csr_array((np.ones(len(later)), pair), (items, items))
         near += counts + counts.T
     return near
 
 
-def _anchors(near: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
+def _anchors(near: scipy.sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
     """A neighbour for each item, drawn by weight from one race that all of them watch.
 
     So the more two items' neighbours overlap, the likelier they draw the same one.

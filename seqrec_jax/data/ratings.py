@@ -1,10 +1,12 @@
 """Ratings as a sparse matrix, on a scale where no rating is 0."""
 
+from __future__ import annotations
+
 import logging
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.events import Events
 from seqrec_jax.data.sequences import Sequences
@@ -40,10 +42,10 @@ class RatingMatrix(NamedTuple):
     users: Vocabulary
     items: Vocabulary
     scale: Scale
-    matrix: sparse.csr_array
+    matrix: scipy.sparse.csr_array
 
     @classmethod
-    def learned(cls, split: Split, last: Part) -> "RatingMatrix":
+    def learned(cls, split: Split, last: Part) -> RatingMatrix:
         events, known = split.events, split.parts <= last
         assert events.ratings is not None
         trained = events.ratings[split.parts == Part.TRAIN]
@@ -57,7 +59,7 @@ class RatingMatrix(NamedTuple):
         owners = sequences.owners()
         users = Vocabulary.count(owners, events.sequence_ids)
         places = users.encode(events.sequence_ids)[owners], sequences.items
-        matrix = sparse.csr_array((scale.inward(events.ratings[known]), places))
+        matrix = scipy.sparse.csr_array((scale.inward(events.ratings[known]), places))
         return cls(users, items, scale, matrix)
 
 

@@ -4,6 +4,8 @@ Rows are items. The first `known` of them are in the training events, and they a
 decide a column's kind, its terms and their rarity.
 """
 
+from __future__ import annotations
+
 import collections
 import itertools
 import re
@@ -12,7 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.sequences import Sequences
 
@@ -31,7 +33,7 @@ _DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)\d|\b0,")
 
 def column_terms(
     cells: Sequence[list[str]], known: int
-) -> tuple[Kind, sparse.csr_array]:
+) -> tuple[Kind, scipy.sparse.csr_array]:
     """The column's kind, and a row of unit length, or of zeros, for each item."""
     values = [_values(each) for each in cells]
     fitted = list(itertools.chain.from_iterable(values[:known]))
@@ -44,7 +46,7 @@ def column_terms(
     else:
         weights = _counts(_numbered(values), known)
     norms = np.sqrt(weights.power(2).sum(1))
-    return kind, sparse.diags_array(1 / np.maximum(norms, 1e-12)) @ weights
+    return kind, scipy.sparse.diags_array(1 / np.maximum(norms, 1e-12)) @ weights
 
 
 def _values(cells: list[str]) -> list[str]:
@@ -83,20 +85,24 @@ def _numbered(rows: Iterable[Iterable[object]]) -> Sequences:
     return Sequences.from_lists([list(map(numbers.__getitem__, row)) for row in rows])
 
 
-def _counts(tokens: Sequences, known: int, min_items: int = 1) -> sparse.csr_array:
+def _counts(
+    tokens: Sequences, known: int, min_items: int = 1
+) -> scipy.sparse.csr_array:
     """How often each item has each token that at least `min_items` known ones have."""
     shape = len(tokens), int(tokens.items.max(initial=-1)) + 1
     ones = np.ones(len(tokens.items), np.float32)
-    counts = sparse.csr_array((ones, tokens.items, tokens.offsets), shape, copy=True)
+    counts = scipy.sparse.csr_array(
+        (ones, tokens.items, tokens.offsets), shape, copy=True
+    )
     counts.sum_duplicates()
     return counts[:, _items_with(counts, known) >= min_items]
 
 
-def _items_with(counts: sparse.csr_array, known: int) -> np.ndarray:
+def _items_with(counts: scipy.sparse.csr_array, known: int) -> np.ndarray:
     return np.bincount(counts[:known].indices, minlength=counts.shape[1])
 
 
-def _amounts(values: list[list[float | str]], known: int) -> sparse.csr_array:
+def _amounts(values: list[list[float | str]], known: int) -> scipy.sparse.csr_array:
     """Weights on the two quantiles around each number, so no scale or outlier matters.
 
     A whole number may as well be a code, and any other value a word such as `free`, so
@@ -110,14 +116,16 @@ def _amounts(values: list[list[float | str]], known: int) -> sparse.csr_array:
     place = np.interp(amounts, knots, np.arange(len(knots)))
     lower, onward = place.astype(int), place % 1
     places = np.tile(rows, 2), np.append(lower, lower + 1)
-    between = sparse.csr_array(
+    between = scipy.sparse.csr_array(
         (np.append(1 - onward, onward), places), (len(values), len(knots) + 1)
     )
     codes = [[x for x in row if isinstance(x, str) or x.is_integer()] for row in values]
-    return sparse.hstack([between, _counts(_numbered(codes), known)], format="csr")
+    return scipy.sparse.hstack(
+        [between, _counts(_numbered(codes), known)], format="csr"
+    )
 
 
-def _tf_idf(texts: list[str], known: int) -> sparse.csr_array:
+def _tf_idf(texts: list[str], known: int) -> scipy.sparse.csr_array:
     """`(1 + log(count)) * (1 + log(items / items with it))`, for words and pairs.
 
     Most pairs occur in one item alone, and would only crowd out the others.
@@ -127,7 +135,7 @@ def _tf_idf(texts: list[str], known: int) -> sparse.csr_array:
     seconds = words.keep(later)
     firsts = words.items[np.flatnonzero(later) - 1].astype(np.int64)
     _, pairs = np.unique(firsts << 32 | seconds.items, return_inverse=True)
-    counts = sparse.hstack(
+    counts = scipy.sparse.hstack(
         [
             _counts(words, known),
             _counts(Sequences(pairs, seconds.offsets), known, min_items=2),

@@ -12,10 +12,10 @@ from seqrec_jax.errors import UsageError
 # SQL for each way to spell a time `{t}`: NULL where it does not fit.
 # Whole numbers stay integers, since a float64 would merge close nanoseconds.
 _WHOLE = r"CASE WHEN regexp_full_match({t}, '-?\d+') THEN TRY_CAST({t} AS BIGINT) END"
+_NUMBER = "TRY_CAST(replace({t}, ',', '.') AS DOUBLE)"
 _FRACTION = (
     r"CASE WHEN regexp_full_match({t}, '-?\d+([.,]\d*)?([eE][-+]?\d+)?')"
-    " AND isfinite(TRY_CAST(replace({t}, ',', '.') AS DOUBLE))"
-    " THEN TRY_CAST(replace({t}, ',', '.') AS DOUBLE) END"
+    f" AND isfinite({_NUMBER}) THEN {_NUMBER} END"
 )
 # Only a time with a zone takes the slow cast.
 _ISO = (

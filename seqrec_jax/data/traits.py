@@ -1,9 +1,11 @@
 """Fixed arrays with a row for each item: its features and its Bloom code."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.catalogue import Catalogue
 from seqrec_jax.data.sequences import Sequences
@@ -26,7 +28,7 @@ class Traits(NamedTuple):
     vectors: Any = None
     codes: Any = None
 
-    def take(self, items: Any) -> "Traits":
+    def take(self, items: Any) -> Traits:
         return Traits(*(None if array is None else array[items] for array in self))
 
     def present(self) -> dict[str, Any]:
@@ -75,26 +77,28 @@ def item_features(
         )
     traits = Traits(vectors=np.hstack(dense) if dense else None)
     if any(block.nnz for block in blocks):
-        terms, weights = _bags(sparse.hstack(blocks, format="csr"), known, max_terms)
+        terms, weights = _bags(
+            scipy.sparse.hstack(blocks, format="csr"), known, max_terms
+        )
         traits = traits._replace(terms=terms, term_weights=weights)
     return traits, uses
 
 
 def _attributes(
-    blocks: list[sparse.csr_array], uses: dict[str, str], known: int
-) -> list[sparse.csr_array]:
+    blocks: list[scipy.sparse.csr_array], uses: dict[str, str], known: int
+) -> list[scipy.sparse.csr_array]:
     """The commonest terms, of weight 1. Words serve only if nothing else does."""
     if set(uses.values()) & {"categories", "numbers"}:
         uses |= {name: "unused" for name, use in uses.items() if use == "text"}
     used = [x for x, use in zip(blocks, uses.values(), strict=True) if use != "unused"]
     if not used:
         return []
-    held = (sparse.hstack(used, format="csr") > 0).astype(np.float32)
+    held = (scipy.sparse.hstack(used, format="csr") > 0).astype(np.float32)
     return [held[:, np.argsort(-held[:known].sum(0), kind="stable")[:MOST_ATTRIBUTES]]]
 
 
 def _bags(
-    weights: sparse.csr_array, known: int, max_terms: int
+    weights: scipy.sparse.csr_array, known: int, max_terms: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's heaviest terms, renumbered to those that the known rows keep."""
     weights.eliminate_zeros()

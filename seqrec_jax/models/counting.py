@@ -1,23 +1,25 @@
 """Baselines that count instead of training, and the two that count only items."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.sequences import Sequences
 
 Arrays = dict[str, np.ndarray]
 
 
-def counts_of(sequences: Sequences, items: int) -> sparse.csr_array:
+def counts_of(sequences: Sequences, items: int) -> scipy.sparse.csr_array:
     """SxV: how often each sequence holds each item."""
     ones = np.ones(len(sequences.items), np.int64)
     entries = ones, sequences.items, sequences.offsets
-    counts = sparse.csr_array(entries, (len(sequences), items), copy=True)
+    counts = scipy.sparse.csr_array(entries, (len(sequences), items), copy=True)
     counts.sum_duplicates()
     return counts
 

@@ -4,7 +4,7 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.sequences import Sequences, offsets_of, ranges
 
@@ -115,7 +115,7 @@ def _pairs(
     keys = np.sort(((own << 28 | near) * len(_STEPS) + np.arange(len(_STEPS)))[valid])
     keys, steps = np.divmod(keys, len(_STEPS))
     firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    by_step = sparse.csr_array(
+    by_step = scipy.sparse.csr_array(
         (np.ones(len(keys), np.float32), steps, np.append(firsts, len(keys))),
         shape=(len(firsts), len(_STEPS)),
     )

@@ -5,6 +5,8 @@ Item-kNN is that of Hidasi et al. (2016). The rules are those of Ludewig and Jan
 events and N an item's neighbours.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +15,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.sequences import Sequences, offsets_of, ranges, stable_order
 from seqrec_jax.models.counting import Arrays, CountingModel, counts_of
 
 # Some rows of a VxV matrix of strengths; and for each row, a bound on its work.
-Strengths = tuple[Callable[[int, int], sparse.csr_array], np.ndarray]
+Strengths = tuple[Callable[[int, int], "scipy.sparse.csr_array"], np.ndarray]
 
 _PAIRS_AT_ONCE = 2**20  # In each thread.
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -69,14 +71,14 @@ class Neighbourhood(CountingModel):
         return self._added_up(fitted["nearest"][last_B], fitted["similarity"][last_B])
 
 
-def _products(held_SxV: sparse.csr_array) -> Strengths:
+def _products(held_SxV: scipy.sparse.csr_array) -> Strengths:
     """`held.T @ held`."""
     held_VxS, (_, items) = held_SxV.T.tocsr(), held_SxV.shape
     pairs_V = np.minimum(held_VxS.sign() @ np.diff(held_SxV.indptr), items)
     return lambda start, end: held_VxS[start:end] @ held_SxV, pairs_V
 
 
-def _rows_of(some: sparse.csr_array, start: int) -> np.ndarray:
+def _rows_of(some: scipy.sparse.csr_array, start: int) -> np.ndarray:
     return start + Sequences(some.indices, some.indptr).owners()
 
 
@@ -95,7 +97,7 @@ class ItemKnn(Neighbourhood):
         scale_V = (counts_SxV.sum(0) + self.shrinkage) ** -0.5
         shared, pairs_V = _products(counts_SxV.sign())
 
-        def rows(start: int, end: int) -> sparse.csr_array:
+        def rows(start: int, end: int) -> scipy.sparse.csr_array:
             some = shared(start, end)
             i, j = _rows_of(some, start), some.indices
             some.data = np.where(i == j, 0, some.data * scale_V[j] * scale_V[i])
@@ -112,7 +114,7 @@ class AssociationRules(Neighbourhood):
         counts_SxV = counts_of(sequences, self.items)
         (together, pairs_V), events_V = _products(counts_SxV), counts_SxV.sum(0)
 
-        def rows(start: int, end: int) -> sparse.csr_array:
+        def rows(start: int, end: int) -> scipy.sparse.csr_array:
             some = together(start, end)
             own = _rows_of(some, start) == some.indices
             some.data[own] -= events_V[some.indices[own]]  # No place pairs with itself.
@@ -136,15 +138,15 @@ class SequentialRules(Neighbourhood):
         later_E = np.minimum(later_E - sequences.positions(), self.reach)
         firsts_V = offsets_of(np.bincount(items, minlength=self.items))
 
-        def rows(start: int, end: int) -> sparse.csr_array:
+        def rows(start: int, end: int) -> scipy.sparse.csr_array:
             events = by_item[firsts_V[start] : firsts_V[end]]
             steps, sizes = ranges(1, later_E[events]), later_E[events]
             followers = items[np.repeat(events, sizes) + steps]
             ends = offsets_of(sizes)[firsts_V[start : end + 1] - firsts_V[start]]
-            each = sparse.csr_array(
+            each = scipy.sparse.csr_array(
                 (1 / steps, followers, ends), (end - start, self.items)
             )
             # A product adds up each row's repeated columns, and need not sort them.
-            return sparse.eye_array(end - start, format="csr") @ each
+            return scipy.sparse.eye_array(end - start, format="csr") @ each
 
         return rows, np.bincount(items, later_E, self.items)

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
 from seqrec_jax.config.schema import MeshConfig
 from seqrec_jax.errors import UsageError
@@ -75,7 +75,7 @@ def padded(tree: Any, *sizes: int) -> Any:
     return jax.tree.map(pad, tree)
 
 
-def to_devices(tree: Any, sharding: NamedSharding, rows: int | None = None) -> Any:
+def to_devices(tree: Any, sharding: Sharding, rows: int | None = None) -> Any:
     """Arrays that every process has, padded to `rows`. Each sends only its own part."""
 
     def put(array: Any) -> jax.Array:

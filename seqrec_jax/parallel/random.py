@@ -19,6 +19,7 @@ from jax.extend.random import define_prng_impl
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
+@jax.jit  # It is then traced once for each shape, and not for each draw.
 def _hash(counter: jax.Array, first: Any, second: Any) -> jax.Array:
     """Wellons' `lowbias32` mixer, with a key word going in before each round."""
     x = counter + first

@@ -17,6 +17,7 @@ from seqrec_jax.models.counts import Counts
 from seqrec_jax.models.evidence import Query, Shortlist, evidence, mixture
 from seqrec_jax.models.reranker import FOLDS, Reranker
 from seqrec_jax.parallel import shards
+from seqrec_jax.parallel.mesh import to_devices, to_host
 from seqrec_jax.ranking.evaluation import Queries
 from seqrec_jax.ranking.histories import Histories
 from seqrec_jax.ranking.ranker import Ranker
@@ -110,8 +111,12 @@ class BlendScorer:
     def without_fold(self, fold: int) -> "BlendScorer":
         """With only the reranker that has not seen this fold's validation events."""
         own, other = self.arrays.reranker, copy.copy(self)
-        # In copies, so that the shapes and the compiled code stay the same.
-        alone = jax.tree.map(lambda x: x[np.full(len(x), fold)], own["folds"])
+
+        def only_this_fold(array: jax.Array) -> jax.Array:
+            # In copies, so that the shapes and the compiled code stay the same.
+            return to_devices(to_host(array)[np.full(FOLDS, fold)], array.sharding)
+
+        alone = jax.tree.map(only_this_fold, own["folds"])
         other.arrays = self.arrays._replace(reranker=own | {"folds": alone})
         return other
 

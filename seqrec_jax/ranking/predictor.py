@@ -3,13 +3,15 @@
 Everything here is on the models' own scale, 1 to 5.
 """
 
+from __future__ import annotations
+
 import functools
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax.data.ratings import RatingMatrix, Scale
 from seqrec_jax.data.sequences import offsets_of, ranges
@@ -30,7 +32,7 @@ def with_summary(
     model: Autoencoder,
     weights: Any,
     learned: RatingMatrix,
-    by_item: sparse.csr_array | None,
+    by_item: scipy.sparse.csr_array | None,
 ) -> Any:
     """The weights, with the scale, the baseline and I-AutoRec's encoded items."""
     weights = jax.tree.map(np.asarray, weights)
@@ -40,7 +42,7 @@ def with_summary(
     return weights | {SUMMARY: summary}
 
 
-def _baseline(matrix: sparse.csr_array) -> dict[str, np.ndarray]:
+def _baseline(matrix: scipy.sparse.csr_array) -> dict[str, np.ndarray]:
     """`mean + user bias + item bias`, by alternating least squares."""
     mean, rated = matrix.data.mean(dtype=float), matrix > 0
     of_users, of_items = (matrix.sum(k, float) - mean * rated.sum(k) for k in (1, 0))
@@ -57,7 +59,9 @@ def _after_first_layer(model: Autoencoder, weights: Any, sums: jax.Array) -> Any
     return model.apply(weights, sums, method="hidden")
 
 
-def _hidden(model: Autoencoder, weights: Any, rows: sparse.csr_array) -> np.ndarray:
+def _hidden(
+    model: Autoencoder, weights: Any, rows: scipy.sparse.csr_array
+) -> np.ndarray:
     """What the last layer reads, with a 1 for its bias. The ratings stay sparse."""
     plain = without_dropout(model)
     found = np.ones((rows.shape[0], model.sizes[0] + 1), np.float32)
@@ -136,13 +140,13 @@ class Predictor:
         own = np.where((items != UNKNOWN) & (counts[owners] > 0), own, baseline)
         return self.scale.outward(own), self.scale.outward(baseline)
 
-    def _rows(self, histories: Histories) -> sparse.csr_array:
+    def _rows(self, histories: Histories) -> scipy.sparse.csr_array:
         """An item that comes without a rating counts as rated highest."""
         lengths = histories.ends - histories.starts
         at, given = ranges(histories.starts, lengths), histories.ratings
         ratings = np.full(len(at), self.scale.high) if given is None else given[at]
         entries = self.scale.inward(ratings), histories.items[at], offsets_of(lengths)
-        return sparse.csr_array(entries, (len(lengths), len(self._items_VxH)))
+        return scipy.sparse.csr_array(entries, (len(lengths), len(self._items_VxH)))
 
     def _fitted_user(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         """I-AutoRec has no weights for a new user, so they are found by regression.

@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.experimental.sparse import BCSR
 
 from seqrec_jax.parallel.backend import backend
 
@@ -39,6 +38,8 @@ class Entries:
         return (_scores if sparse else _scores.fun)(self, states_BxH, table_CxH)
 
     def _times(self, values_E: jax.Array, dense: jax.Array) -> jax.Array:
+        from jax.experimental.sparse import BCSR  # Slow, and other models need none.
+
         ends = jnp.zeros(self.shape[0] + 1, int).at[self.rows_E + 1].add(self.real_E)
         return BCSR((values_E, self.columns_E, ends.cumsum()), shape=self.shape) @ dense
 

@@ -1,11 +1,9 @@
 """The order of a run: learn, validate, refit, test, and refit again for serving."""
 
-from dataclasses import replace
 from typing import Any
 
 from jax.sharding import Mesh
 
-from seqrec_jax.config import settings
 from seqrec_jax.config.schema import Config
 from seqrec_jax.data.splits import Part
 from seqrec_jax.errors import NotANumberError
@@ -25,6 +23,11 @@ class DivergedError(NotANumberError):
     def __init__(self, cause: object, part: Part = Part.TRAIN, weights: Any = None):
         super().__init__(str(cause))
         self.part, self.weights = part, weights
+
+    @property
+    def refit(self) -> str:
+        """The `train.refit` of a run that ends with those weights."""
+        return list(_LAST_PART)[self.part]
 
 
 def last_part(config: Config) -> Part:
@@ -75,18 +78,14 @@ def fit(material: Material, mesh: Mesh, loop: Loop) -> States:
     return States(tested, state, loop.trees.get("pretrained"), answers)
 
 
-def salvage(
-    error: DivergedError, material: Material, mesh: Mesh, loop: Loop
-) -> tuple[Config, States]:
+def salvage(error: DivergedError, material: Material, mesh: Mesh, loop: Loop) -> States:
     """The run as if it had ended with its best state, and refitted no further."""
-    refit = list(_LAST_PART)[error.part]
-    config = settings.replace(material.config, {"train.refit": refit})
-    material, journal = replace(material, config=config), loop.journal
+    journal = loop.journal
     state = learner_of(material, error.part, mesh, journal).fitted(error.weights)
     if error.part is Part.TRAIN:
         _note_metrics(state, material, mesh, journal, Part.VALIDATION)
     answers = _note_metrics(state, material, mesh, journal, Part.TEST)
-    return config, States(state, state, loop.trees.get("pretrained"), answers)
+    return States(state, state, loop.trees.get("pretrained"), answers)
 
 
 def _note_metrics(

@@ -1,12 +1,14 @@
 """Carries an earlier model's weights, items, traits and counts over to later events."""
 
+from __future__ import annotations
+
 import functools
 import operator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from flax import traverse_util
-from scipy import sparse
 
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.data.vocabulary import UNKNOWN, Vocabulary
@@ -28,7 +30,7 @@ class Owners(NamedTuple):
     items: Vocabulary
     users: Vocabulary | None
 
-    def rows_of(self, later: "Owners") -> dict[str, np.ndarray]:
+    def rows_of(self, later: Owners) -> dict[str, np.ndarray]:
         """For each kind of table, the row that each of the later owners has here."""
         kinds = zip((TABLES, USER_TABLES), self, later, strict=True)
         return {kind: own.encode(new.ids) for kind, own, new in kinds if own and new}
@@ -101,14 +103,14 @@ def joined_traits(
 def _in_earlier_terms(new: Traits, then: Traits, now: Traits, terms: int) -> Traits:
     """Terms are stored without names, so each is known by the items that have it."""
 
-    def holders(traits: Traits, size: int) -> sparse.csr_array:
+    def holders(traits: Traits, size: int) -> scipy.sparse.csr_array:
         items, places = np.nonzero(traits.term_weights)
         entries = np.ones(len(items)), (traits.terms[items, places], items)
-        held = sparse.csr_array(entries, (size, len(traits.terms)))
-        return sparse.diags_array(np.maximum(held.sum(1), 1) ** -0.5) @ held
+        held = scipy.sparse.csr_array(entries, (size, len(traits.terms)))
+        return scipy.sparse.diags_array(np.maximum(held.sum(1), 1) ** -0.5) @ held
 
     size, width = int(then.terms.max(initial=0)) + 1, then.terms.shape[1]
-    cosines = sparse.csr_array(holders(now, terms) @ holders(then, size).T)
+    cosines = scipy.sparse.csr_array(holders(now, terms) @ holders(then, size).T)
     same, found = cosines.argmax(1).ravel(), cosines.max(1).toarray().ravel() > 0.5
     padding = (0, 0), (0, max(width - new.terms.shape[1], 0))
     weights = new.term_weights * found[new.terms]

@@ -65,9 +65,7 @@ class SequenceLearner:
         self._part, self._mesh, self._journal = part, mesh, journal
         self._material = material
         self._learned = vocabulary, traits, _, users = material.learned(part)
-        self._model = build_model(
-            self._config.model, len(vocabulary), traits, len(users or ())
-        )
+        self._model = Fitted(vocabulary, None, traits, users).model(self._config)
 
     def stages(self) -> list[Stage]:
         if not isinstance(self._model, NextItemModel):
@@ -160,12 +158,8 @@ class RatingLearner:
 
     def stages(self) -> list[Stage]:
         config, matrix, items = self._config, self._rows, self._learned.items
-        rows, epochs, watch, pace = (
-            config.train.batch_size,
-            config.train.epochs,
-            None,
-            None,
-        )
+        rows, epochs = config.train.batch_size, config.train.epochs
+        watch = pace = None
         assert rows and epochs
         if self._part is not Part.TRAIN:
             epochs, pace = self._refit(epochs)

@@ -3,13 +3,15 @@
 A batch only names rows. The step finds their E entries in the sparse matrix.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
+import scipy
 
 from seqrec_jax import losses
 from seqrec_jax.data.traits import Traits
@@ -54,7 +56,7 @@ class Task(NamedTuple):
     outputs_BxC: jax.Array | None = None
 
 
-def strata(matrix: sparse.csr_array, rows: int) -> np.ndarray:
+def strata(matrix: scipy.sparse.csr_array, rows: int) -> np.ndarray:
     """`[rows, steps]` row numbers, longest first, and then -1.
 
     A batch takes one from each line, so all batches hold about as many ratings.
@@ -63,12 +65,14 @@ def strata(matrix: sparse.csr_array, rows: int) -> np.ndarray:
     return np.pad(order, (0, -len(order) % rows), constant_values=-1).reshape(rows, -1)
 
 
-def _lengths(matrix: sparse.csr_array) -> np.ndarray:
+def _lengths(matrix: scipy.sparse.csr_array) -> np.ndarray:
     """Of each row, and then 0 for row -1."""
     return np.pad(np.diff(matrix.indptr), (0, 1)).astype(np.int32)
 
 
-def epoch_of(matrix: sparse.csr_array, rows: int, rng: np.random.Generator) -> Epoch:
+def epoch_of(
+    matrix: scipy.sparse.csr_array, rows: int, rng: np.random.Generator
+) -> Epoch:
     chosen = rng.permuted(strata(matrix, rows), axis=1).T.astype(np.int32)
     lengths = _lengths(matrix)
 
@@ -80,7 +84,7 @@ def epoch_of(matrix: sparse.csr_array, rows: int, rng: np.random.Generator) -> E
     return Epoch(len(chosen), matrix.nnz, batches)
 
 
-def most_entries(matrix: sparse.csr_array, rows: int) -> int:
+def most_entries(matrix: scipy.sparse.csr_array, rows: int) -> int:
     return int(_lengths(matrix)[strata(matrix, rows)[:, 0]].sum())
 
 

@@ -74,17 +74,16 @@ def fit_reranker(found: Examples, seed: int) -> dict[str, Any]:
         others = np.flatnonzero(found.folds != fold)
         passes = [rng.permutation(others) for _ in range(_EPOCHS)]
         batches = np.resize(np.concatenate(passes), (steps, _BATCH))
-        key = hashed_key(np.uint32(seed), fold)
-        fitted.append(_fit(found, own, batches, len(others), key))
+        state = _first_state(np.uint32(seed), fold, found.features[:1], found.mixed[:1])
+        fitted.append(_fit(found, own, batches, len(others), state))
     return own | {"folds": jax.tree.map(lambda *each: np.stack(each), *fitted)}
 
 
 def _fit(
-    found: Examples, own: Any, batches: np.ndarray, queries: int, key: jax.Array
+    found: Examples, own: Any, batches: np.ndarray, queries: int, state: Any
 ) -> Any:
     """In calls of one shape, so that other examples need no other program."""
     rates = np.linspace(_RATE, 0, len(batches), endpoint=False, dtype=np.float32)
-    state = _first_state(key, found.features[:1], found.mixed[:1])
     for start in range(0, len(batches), _STEPS_PER_CALL):
         some = np.s_[start : start + _STEPS_PER_CALL]
         rows, own_rates = padded((batches[some], rates[some]), _STEPS_PER_CALL)
@@ -94,8 +93,10 @@ def _fit(
 
 
 @jax.jit
-def _first_state(key: jax.Array, features: jax.Array, mixed: jax.Array) -> Any:
-    weights = Reranker().init(key, features.astype(jnp.float32), mixed)
+def _first_state(seed: Any, fold: int, features: jax.Array, mixed: jax.Array) -> Any:
+    weights = Reranker().init(
+        hashed_key(seed, fold), features.astype(jnp.float32), mixed
+    )
     return weights, _ADAM.init(weights)
 
 
