@@ -22,7 +22,7 @@ setup(
     package_data={"seqrec_jax": ["py.typed", "experiments/report/page.html"]},
     install_requires=[
         "absl-py>=2.1",
-        "duckdb>=1.3.2",
+        "duckdb>=1.4.4",  # It reads the text columns of pandas 3.
         "filelock>=3.30",  # It also locks where the file system has no flock.
         "flatbuffers>=24",
         "flax>=0.12.7",

@@ -23,10 +23,14 @@ _ANYWHERE = {
 _INNERMOST = {
     "reading": r"/(data/sources|loading|preparation|inspection/\w+)\.py",
     "training": r"/(training/(fit|loop|reranking)|experiments/timing)\.py",
+    "batching": r"/(data/packing|training/feed)\.py",
     "ranking": r"/(ranking/\w+|recommender|reevaluation)\.py",
     "saving": r"/(training/checkpoints|exporting|cli/output|report/\w+)\.py|:write$",
 }
-PHASES = "import", "reading", "compiling", "training", "ranking", "saving", "other"
+PHASES = (
+    *("import", "reading", "compiling", "batching"),
+    *("training", "ranking", "saving", "other"),
+)
 _EVERY = 0.01
 
 

@@ -25,6 +25,7 @@ from phases import PHASES
 from seqrec_jax.config import settings
 from seqrec_jax.config.models import MODELS
 from seqrec_jax.config.settings import Settings
+from seqrec_jax.files import write_atomically
 
 KEPT = Path("runs/sweep").absolute()
 Times = dict[str, float]
@@ -35,6 +36,7 @@ class Shape(NamedTuple):
     items: int
     length: int = 8  # Of a session. A user has four.
     held_out: float = 0.1
+    known_by: float = 0.8  # Every item has occurred after this share of the events.
 
 
 SIZES = {
@@ -47,6 +49,7 @@ LOGS = SIZES | {
     "pairs": Shape(100_000, 5000, length=2),
     "long": Shape(100_000, 5000, length=5000),
     "few": Shape(100_000, 50),
+    "growing": Shape(100_000, 20_000, known_by=1.0),
     "million": Shape(1_250_000, 1_000_000, held_out=0.002),
 }
 _LOADED = "seqrec.load('{run}')"
@@ -88,14 +91,14 @@ COMMANDS = {
 
 
 def generated(name: str) -> Path:
-    """Every item occurs early on. Half of the other clicks follow from the last one."""
-    folder, (events, items, length, _) = KEPT / name, LOGS[name]
+    """Skewed clicks, of which a quarter follow from the one before."""
+    folder, (events, items, length, _, known_by) = KEPT / name, LOGS[name]
     if not folder.exists():
         rng, each = np.random.default_rng(0), np.arange(events)
         clicks = (items * rng.random(events) ** 3).astype(int)
         follows = (rng.random(events) < 0.5) & (each % 2 == 1)
         clicks = np.where(follows, (np.roll(clicks, 1) * 7 + 1) % items, clicks)
-        clicks[rng.permutation(int(0.8 * events))[:items]] = np.arange(items)
+        clicks[rng.permutation(int(known_by * events))[:items]] = np.arange(items)
         sessions, ids = each // length, "sku-" + pd.Series(range(items), dtype=str)
         log = {
             "user_id": sessions % -(-sessions.max() // 4),
@@ -128,11 +131,6 @@ def record_of(*names: str) -> Path:
     return KEPT / "times" / f"{'_'.join(names)}.json"
 
 
-def keep(times: Times, *names: str) -> None:
-    record_of(*names).parent.mkdir(parents=True, exist_ok=True)
-    record_of(*names).write_text(json.dumps(times))
-
-
 def time_command(command: str, log: str, way: str, scratch: Path) -> Times:
     """The run that later commands open is `train`'s. Only `again` finds programs."""
     flags, call = COMMANDS[command]
@@ -163,7 +161,19 @@ def time_model(model: str, log: str, scratch: Path) -> Times:
     return times | {"epoch": epochs.seconds.iloc[-1]}
 
 
+def time_default(model: str, log: str, scratch: Path) -> Times:
+    """A whole run, with its refits; and the percentage that is not learning."""
+    flags = f"--model={model}", f"--data={generated(log)}", f"--workdir={scratch}/run"
+    times = timed(as_command("train", *flags), scratch)
+    around = sum(times.get(phase, 0) for phase in ("batching", "ranking", "saving"))
+    return times | {"% around": 100 * around / times["all"]}
+
+
 def rows_of(table: str) -> Iterator[tuple[str, ...]]:
+    if table == "defaults":
+        yield from (("blend", log) for log in (*SIZES, "long", "growing"))
+        yield from (("sasrec", "usual"), ("gru4rec", "usual"))
+        return
     if table == "models":
         yield from ((model, log) for log in LOGS for model in MODELS)
         return
@@ -178,6 +188,7 @@ def rows_of(table: str) -> Iterator[tuple[str, ...]]:
 # Each table's timer, and the titles of its rows' names and of its last figure.
 TABLES: dict[str, tuple[Any, tuple[str, ...], str]] = {
     "commands": (time_command, ("command", "log", "way"), "first step"),
+    "defaults": (time_default, ("model", "log"), "% around"),
     "models": (time_model, ("model", "log"), "epoch"),
 }
 
@@ -189,8 +200,8 @@ def tables() -> Iterator[str]:
         yield f"| {' | '.join([*names, *columns])} |"
         yield "|---" * (len(names) + len(columns)) + "|"
         for row in rows_of(table):
-            if record_of(*row).exists():
-                times = json.loads(record_of(*row).read_text())
+            if record_of(table, *row).exists():
+                times = json.loads(record_of(table, *row).read_text())
                 digits = {x: 2 if x in ("GB", "epoch") else 1 for x in times}
                 cells = (
                     f"{times[x]:.{digits[x]}f}" if x in times else "" for x in columns
@@ -207,11 +218,12 @@ def main() -> None:
     asked = parser.parse_args()
     for table in asked.tables or TABLES:
         for row in rows_of(table):
-            named = getattr(asked, table).split(",")
+            named = (asked.commands if table == "commands" else asked.models).split(",")
             wanted = row[0] in named and row[1] in asked.logs.split(",")
-            if wanted and not record_of(*row).exists():
+            if wanted and not record_of(table, *row).exists():
                 with tempfile.TemporaryDirectory() as scratch:
-                    keep(times := TABLES[table][0](*row, Path(scratch)), *row)
+                    times = TABLES[table][0](*row, Path(scratch))
+                write_atomically(record_of(table, *row), json.dumps(times))
                 print(*row, *(f"{k} {x:.2f}," for k, x in times.items()), flush=True)
     rewrite("docs/sweep.md", lambda _: "\n".join(tables()))
 

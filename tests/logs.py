@@ -3,6 +3,7 @@
 import csv
 
 import numpy as np
+import pytest
 
 import seqrec_jax as seqrec
 from seqrec_jax.config.defaults.common import Statistics
@@ -80,6 +81,11 @@ def quick_settings(model):
 
 def train(data, model, **options):
     return seqrec.train(data, quiet=True, **quick_settings(model) | options)
+
+
+def slow(*values):
+    """A further case of a test, for `pytest -m slow`."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def ids(recommendations):

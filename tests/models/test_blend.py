@@ -73,7 +73,7 @@ def evidence_after(history, traits=NO_TRAITS):
     counted = jax.device_put(count([[0, 1], [0, 1], [2, 3], [3, 0]]))
     query = Query(None, jnp.array([history]), jnp.array([2]))
     listed = Shortlist(jnp.array([[1, 3, 0]]), *jnp.full((2, 1, 3), 0.1))
-    kinds = evidence(query, listed, counted, jnp.eye(4), jax.device_put(traits))
+    kinds = jax.jit(evidence)(query, listed, counted, jnp.eye(4), traits)
     return {kind: np.array(features[0]) for kind, features in kinds.items()}
 
 

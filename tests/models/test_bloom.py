@@ -7,7 +7,7 @@ from seqrec_jax.data.traits import NO_TRAITS, Traits
 from seqrec_jax.models.recurrent import gru4rec
 from seqrec_jax.models.tables import Bloom
 from seqrec_jax.parallel.random import hashed_key
-from tests.logs import ids, train, walks, write_log
+from tests.logs import ids, slow, train, walks, write_log
 from tests.models.test_encoders import random_weights, row
 from tests.training.test_step import first_batch, setup
 
@@ -66,8 +66,8 @@ def test_only_the_chosen_side_is_compressed(side, rows):
     ("model", "side", "loss"),
     [
         ("sasrec", "both", "sampled-softmax"),
-        ("sasrec", "output", "softmax"),
-        ("gru4rec", "input", "bpr-max"),
+        slow("sasrec", "output", "softmax"),
+        slow("gru4rec", "input", "bpr-max"),
     ],
 )
 def test_a_compressed_model_learns_a_planted_pattern(log, model, side, loss):

@@ -11,7 +11,16 @@ from seqrec_jax.experiments.costs import exchanged_bytes
 from seqrec_jax.parallel.memory import device_bytes
 from seqrec_jax.training.feed import call_of
 from seqrec_jax.training.stepper import Stepper
-from tests.logs import RATED_HEADER, ids, tastes, train, walks, write_log, write_rows
+from tests.logs import (
+    RATED_HEADER,
+    ids,
+    slow,
+    tastes,
+    train,
+    walks,
+    write_log,
+    write_rows,
+)
 from tests.training.test_resuming import assert_same_run
 from tests.training.test_step import setup
 
@@ -41,13 +50,12 @@ def assert_alike(run, other):
     [
         ("blend", (2, 2), {"loss.negatives": 8, "model.shortlist": 16}),
         ("bert4rec", (2, 4), {"loss": "softmax", "model.decoder": "cosine"}),
-        pytest.param(
+        slow(
             "s3rec",
             (8, 1),
             {"loss.in_batch": 3, "loss.negatives": 4, "pretrain.epochs": 1},
-            marks=pytest.mark.slow,
         ),
-        pytest.param("ncf", (2, 3), REFITTED, marks=pytest.mark.slow),
+        slow("ncf", (2, 3), REFITTED),
         ("deep-autoencoder", (2, 2), {"train.refeeds": 1, "model.input_dropout": 0.2}),
         (
             "hrnn-all",
@@ -55,12 +63,11 @@ def assert_alike(run, other):
             {"loss": "bpr-max", "loss.negatives": 16, "model.user_dropout": 0.2}
             | REFITTED,
         ),
-        pytest.param(
+        slow(
             "parallel-rnn",
             (2, 3),
             {"loss.sampling": "per-position", "loss.negatives": 2}
             | {"model.bloom": "both", "train.momentum": 0.3},
-            marks=pytest.mark.slow,
         ),
     ],
 )

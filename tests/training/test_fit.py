@@ -16,7 +16,7 @@ from seqrec_jax.ranking.fitted import Fitted
 from seqrec_jax.training.checkpoints import Journal
 from seqrec_jax.training.learners import learner_of
 from seqrec_jax.training.material import Material
-from tests.logs import ids, train, walks, write_log
+from tests.logs import ids, slow, train, walks, write_log
 
 # The pair x, y first occurs among the validation events, and p, q among the test's.
 SESSIONS = [
@@ -106,11 +106,11 @@ def test_each_loss_teaches_gru4rec_at_its_default_rates(log, loss):
 @pytest.mark.parametrize(
     ("model", "options"),
     [
-        ("sasrec", {"loss": "bpr-max"}),
-        ("sasrec", {"loss": "top1"}),
+        slow("sasrec", {"loss": "bpr-max"}),
+        slow("sasrec", {"loss": "top1"}),
         ("sasrec", {"loss": "bce", "loss.sampling": "per-position"}),
         ("gru4rec", {"model.cell": "lstm", "model.embedding": "one-hot"}),
-        (
+        slow(
             "gru4rec",
             {"model.cell": "rnn", "model.embedding_dim": 24, "model.dense_layers": 1},
         ),

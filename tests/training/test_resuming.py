@@ -18,6 +18,7 @@ from seqrec_jax.training.stepper import Stepper
 from tests.logs import (
     RATED_HEADER,
     quick_settings,
+    slow,
     tastes,
     train,
     walks,
@@ -40,14 +41,7 @@ def assert_same_run(first, second):
 
 
 @pytest.mark.parametrize(
-    "model",
-    [
-        *("blend", "s3rec", "i-autorec"),
-        *(
-            pytest.param(x, marks=pytest.mark.slow)
-            for x in ("hrnn-all", "parallel-rnn")
-        ),
-    ],
+    "model", ["blend", "s3rec", "i-autorec", slow("hrnn-all"), slow("parallel-rnn")]
 )
 def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catalogue):
     sessions = [*walks(190), ["i1", "new"], *walks(25, seed=1), ["i2", "newer"]]
@@ -88,7 +82,7 @@ def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catal
     assert unbroken.metrics["timing"]["resumed_from_step"] == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGKILL, slow(signal.SIGTERM)])
 def test_a_terminated_command_resumes_exactly(log, tmp_path, number):
     options = OPTIONS | {"train.epochs": 20, "train.patience": 0, "loss.negatives": 8}
     flags = as_flags(quick_settings("gru4rec") | options | {"data": log})

@@ -24,7 +24,7 @@ from seqrec_jax.training.sparse import Rows
 from seqrec_jax.training.stages import objective_of
 from seqrec_jax.training.step import Constants, train_step
 from seqrec_jax.training.stepper import Stepper
-from tests.logs import quick_settings
+from tests.logs import quick_settings, slow
 
 MESH = make_mesh(MeshConfig(data=1), local=True)
 SEQUENCES = Sequences.from_lists([[5, 6, 5, 7], [7, 7, 8], [9, 5]])
@@ -97,8 +97,8 @@ def test_rows_sum_duplicates_and_leave_the_others_alone():
     ("model", "options"),
     [
         ("sasrec", {"model.attention_dropout": 0.0}),
-        ("gru4rec", {}),
-        ("gru4rec", {"model.bloom_rows": 16}),
+        slow("gru4rec", {}),
+        slow("gru4rec", {"model.bloom_rows": 16}),
         ("parallel-rnn", {"model.bloom": "input", "model.bloom_rows": 400}),
     ],
 )
@@ -145,7 +145,7 @@ def test_a_row_that_a_step_does_not_use_is_not_written(size):
 @pytest.mark.parametrize(
     ("model", "options"),
     [
-        ("sasrec", {}),
+        slow("sasrec", {}),
         ("gru4rec", {}),
         ("gru4rec", {"model.bloom_rows": 300_000, "loss.sampling": "per-position"}),
         ("parallel-rnn", {"train.schedule": "interleaved"}),
@@ -170,7 +170,7 @@ def leaves_by_subnet(state):
     return found
 
 
-@pytest.mark.parametrize("form", ["parallel", "shared-output"])
+@pytest.mark.parametrize("form", ["parallel", slow("shared-output")])
 def test_a_frozen_subnet_stays_bit_identical(form):
     options = {"model.form": form, "model.embedding": "separate", "loss": "softmax"}
     options |= {"train.momentum": 0.5, "train.weight_decay": 0.1}

@@ -7,7 +7,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from seqrec_jax.config import settings
 from seqrec_jax.config.models import MODELS
-from tests.logs import RATED_HEADER, tastes, train, write_rows
+from tests.logs import RATED_HEADER, slow, tastes, train, write_rows
 
 
 def test_a_callback_and_tensorboard_get_the_log_and_the_results(log, tmp_path):
@@ -26,7 +26,7 @@ def test_a_callback_and_tensorboard_get_the_log_and_the_results(log, tmp_path):
     assert {"validation/ndcg@10", "test/ndcg@10"} <= set(board.Tags()["tensors"])
 
 
-@pytest.mark.parametrize("model", ["gru4rec", "deep-autoencoder", "blend"])
+@pytest.mark.parametrize("model", ["gru4rec", slow("deep-autoencoder"), "blend"])
 def test_another_seed_and_other_knobs_compile_nothing(log, tmp_path, model):
     split = {}
     if MODELS[model].encodes:
