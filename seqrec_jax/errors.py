@@ -53,7 +53,6 @@ _OWN = UsageError, NotANumberError, FailedRunsError, OSError, UnicodeError
 # JAX and DuckDB have no class for it that can be had without importing them.
 _NO_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory", re.IGNORECASE)
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-_SUGGESTED = 8
 _CURES = {
     **dict.fromkeys(NO_ROOM, "make room, and run the same command again"),
     **dict.fromkeys(
@@ -94,11 +93,8 @@ def explain(error: BaseException) -> int:
 
 def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence offering the known name nearest to a wrong one, if any is near."""
-    names = list(known)
-    for nearest in difflib.get_close_matches(wrong, names, n=1, cutoff=0.4):
-        return f"Did you mean {prefix}{nearest}?"
-    some = ", ".join(prefix + name for name in names[:_SUGGESTED])
-    return f"There are {some}{' and others' * (len(names) > _SUGGESTED)}."
+    nearest = difflib.get_close_matches(wrong, list(known), n=1, cutoff=0.4)
+    return f"Did you mean {prefix}{nearest[0]}?" if nearest else ""
 
 
 def require(asker: str, extra: str, *packages: str) -> None:

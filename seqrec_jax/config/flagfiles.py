@@ -28,6 +28,7 @@ def read_flags(
     except flags.UnrecognizedFlagError as error:
         wrong = error.flagname
         hint = "Remove it." if wrong in FLAGS else suggest(wrong, values, "--")
+        hint = hint or f"See seqrec {command} --help."
         raise UsageError(f"seqrec {command} has no flag --{wrong}. {hint}") from None
     except flags.Error as error:
         raise UsageError(f"{error}; see seqrec {command} --help.") from None

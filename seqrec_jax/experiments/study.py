@@ -15,7 +15,7 @@ from seqrec_jax.config.schema import RANKING_METRICS, Config
 from seqrec_jax.config.studies import metrics_named
 from seqrec_jax.data.sources import IN_MEMORY, Dataset, has_catalogue, load_catalogue
 from seqrec_jax.data.splits import Part
-from seqrec_jax.errors import UsageError, suggest
+from seqrec_jax.errors import UsageError
 from seqrec_jax.experiments import uncertainty
 from seqrec_jax.experiments.folders import Folder
 from seqrec_jax.experiments.uncertainty import Scores
@@ -92,7 +92,7 @@ class Study:
         def recommender(label: str) -> Recommender:
             if label not in finished:
                 raise UsageError(
-                    f"{label} has no run. {suggest(label, manifest['runs'])}"
+                    f"{label} has no run; use one of {', '.join(manifest['runs'])}."
                 )
             # Through `folder`, which keeps a temporary one alive.
             path = folder.path / finished[label][0].path.relative_to(folder.path)

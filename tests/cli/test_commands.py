@@ -90,6 +90,7 @@ def test_recommend_for_a_whole_log(cli, run, tmp_path, name):
     ("arguments", "message"),
     [
         ("trian", "use one of train"),
+        ("train --quiet", "has no flag --quiet. See seqrec train --help."),
         ("train --model.dimm=3", "Did you mean --model.dim?"),
         ("train --model=gru4rec --model.heads=2", "ignores --model.heads"),
         ("train --model.dim=wide", "--model.dim"),
