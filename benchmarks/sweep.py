@@ -179,9 +179,9 @@ def rows_of(table: str) -> Iterator[tuple[str, ...]]:
         return
     for log in SIZES:
         for command, (_, call) in COMMANDS.items():
-            ways = (
-                ("first", "again", "Python") if call else ("first",) * (log == "tiny")
-            )
+            # On the large log, compiling is too small a part to time twice.
+            ways = ["first", *["again"] * (log != "large"), "Python"]
+            ways = ways if call else ways[:1] * (log == "tiny")
             yield from ((command, log, way) for way in ways)
 
 
