@@ -14,6 +14,8 @@ from seqrec_jax.ranking.metrics import metrics_of
 from seqrec_jax.standalone import Exported
 from tests.logs import ITEMS, ids, train, walks, write_log
 
+# Their parts pass in their kin, and `models/` checks their own equations.
+VARIANTS = "sasrec-f", "hrnn-init", "bpr-mf", "niser", "gc-san"
 TRAIN = walks()
 # Repeats, an unknown item as target and in a history, and more than `max_length` items.
 TEST = [
@@ -28,7 +30,9 @@ TEST = [
 @pytest.fixture(
     scope="module",
     params=[
-        pytest.param(x, marks=pytest.mark.xdist_group(x))
+        pytest.param(
+            x, marks=[pytest.mark.xdist_group(x), *[pytest.mark.slow] * (x in VARIANTS)]
+        )
         for x, entry in MODELS.items()
         if not entry.encodes
     ],

@@ -51,6 +51,7 @@ def test_its_flagfile_names_the_same_run(warm, folder, cli):
     assert status == 0 and "already finished" in notes
 
 
+@pytest.mark.slow
 def test_a_log_of_only_the_new_week_keeps_the_other_items(warm, folder):
     rows = [(n, x, 1_800_000_000 + n) for n in range(40) for x in ("i1", "c", "d")]
     later = seqrec.train(

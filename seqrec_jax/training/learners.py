@@ -1,6 +1,7 @@
 """How each kind of model learns the events up to one part of the split."""
 
 import functools
+import importlib
 import time
 from dataclasses import replace
 from typing import Any, Protocol
@@ -88,6 +89,7 @@ class SequenceLearner:
     def fitted(self, weights: Any) -> Fitted:
         vocabulary, traits, track, users = self._learned
         if isinstance(self._model, CountingModel):
+            importlib.import_module("scipy.sparse")  # Before the clock starts.
             began = time.perf_counter()
             weights = self._model.fit(track.sequences, self._arrival())
             self._journal.log.append(

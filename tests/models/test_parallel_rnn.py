@@ -128,6 +128,7 @@ def test_residual_training_leaves_each_finished_subnet_alone(log, listing, monke
             assert same == (subnet_of(jax.tree_util.keystr(path)) not in (None, stage))
 
 
+@pytest.mark.slow
 def test_features_find_a_pattern_that_rare_ids_hide(tmp_path):
     """Any item of one kind is followed by any of the next; each occurs a few times."""
     rng = np.random.default_rng(0)

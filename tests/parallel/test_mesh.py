@@ -56,7 +56,9 @@ def assert_alike(run, other):
             {"loss.in_batch": 3, "loss.negatives": 4, "pretrain.epochs": 1},
         ),
         slow("ncf", (2, 3), REFITTED),
-        ("deep-autoencoder", (2, 2), {"train.refeeds": 1, "model.input_dropout": 0.2}),
+        slow(
+            "deep-autoencoder", (2, 2), {"train.refeeds": 1, "model.input_dropout": 0.2}
+        ),
         (
             "hrnn-all",
             (4, 2),

@@ -41,7 +41,8 @@ def assert_same_run(first, second):
 
 
 @pytest.mark.parametrize(
-    "model", ["blend", "s3rec", "i-autorec", slow("hrnn-all"), slow("parallel-rnn")]
+    "model",
+    ["blend", "s3rec", slow("i-autorec"), slow("hrnn-all"), slow("parallel-rnn")],
 )
 def test_ctrl_c_at_any_point_changes_nothing(tmp_path, monkeypatch, model, catalogue):
     sessions = [*walks(190), ["i1", "new"], *walks(25, seed=1), ["i2", "newer"]]
