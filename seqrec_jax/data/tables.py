@@ -24,6 +24,8 @@ from seqrec_jax.errors import NO_ROOM, UsageError, lacks_memory
 _SETTINGS = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    # It turns a long `IN (...)` into a join, after which rows come in any order.
+    "disabled_optimizers": "in_clause",
 }
 _MEMORY_MB = 600  # Or 24 bytes a row, if that is more. The rest goes to disk.
 _JSON_KEYS_WITHIN = 20_000

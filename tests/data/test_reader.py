@@ -181,6 +181,21 @@ def test_unusual_columns_can_be_named(read):
     assert read(text, **named) == {"u": ["a", "b"]}
 
 
+@pytest.mark.parametrize("kind", ["frame", "parquet", "csv"])
+def test_a_log_that_threads_share_keeps_its_order(kind, tmp_path, caplog):
+    items = np.arange(700_000) * 7919 % 1009
+    same = {"user_id": "u", "session_id": "s", "timestamp": 1_700_000_000}
+    source = frame = pd.DataFrame(same | {"item_id": pd.array(items)})
+    frame.loc[500_000, "item_id"] = None
+    if kind == "parquet":
+        frame.to_parquet(source := tmp_path / "log.parquet", row_group_size=100_000)
+    if kind == "csv":
+        pl.from_pandas(frame).write_csv(source := tmp_path / "log.csv")
+    (found,) = sequences(source).values()
+    assert np.array_equal(np.array(found, int), np.delete(items, 500_000))
+    assert ("line 500002" if kind == "csv" else "row 500001") in caplog.text
+
+
 def test_incomplete_rows_are_skipped_and_counted(read, caplog):
     faults = '\n  \n"1\n",,30\n,d,30\n,e,30\n1,f,NaT\n1,g,soon\n1,h,3x\n'
     assert read("A title\n" + CLEAN + faults + CLEAN.split()[0]) == EXPECTED
