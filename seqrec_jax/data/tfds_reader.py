@@ -38,7 +38,10 @@ def prepared_splits(
     used = [list(paths)[at] for at in dict.fromkeys(roles.values())]
     by_event = not paths[list(paths)[roles["item"]]].shape
     unordered = by_event and "time" not in roles and "rating" not in roles
-    if unordered and not builder.info.disable_shuffling:
+    in_order = (
+        builder.info.disable_shuffling and not builder.info.nondeterministic_order
+    )
+    if unordered and not in_order:
         raise UsageError(
             f"{source} is shuffled and has no times, so its events have no order; "
             "name a --data.time_column, or prepare it with disable_shuffling=True."

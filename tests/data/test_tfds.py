@@ -1,4 +1,5 @@
 import socket
+import json
 import struct
 import sys
 
@@ -63,6 +64,17 @@ def test_shuffled_events_are_put_in_time_order(change, tmp_path):
     assert "tensorflow" not in sys.modules
     with pytest.raises(UsageError, match="shuffled and has no times"):
         read_source(DataConfig("tfds:clicks", time_column="none"))
+
+
+def test_events_written_in_any_order_need_times(tmp_path):
+    builder = prepare(Clicks(data_dir=tmp_path, file_format="array_record"))
+    info, untimed = builder.data_path / "dataset_info.json", {"time_column": "none"}
+    unshuffled = json.loads(info.read_text()) | {"disableShuffling": True}
+    info.write_text(json.dumps(unshuffled))
+    assert len(read_source(DataConfig("tfds:clicks", **untimed)).train.item_ids) == 20
+    info.write_text(json.dumps(unshuffled | {"nondeterministicOrder": True}))
+    with pytest.raises(UsageError, match="have no order"):
+        read_source(DataConfig("tfds:clicks", **untimed))
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.99])
