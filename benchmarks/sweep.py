@@ -13,9 +13,9 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -169,37 +169,54 @@ def time_default(model: str, log: str, scratch: Path) -> Times:
     return times | {"% around": 100 * around / times["all"]}
 
 
-def rows_of(table: str) -> Iterator[tuple[str, ...]]:
-    if table == "defaults":
-        yield from (("blend", log) for log in (*SIZES, "long", "growing"))
-        yield from (("sasrec", "usual"), ("gru4rec", "usual"))
-        return
-    if table == "models":
-        yield from ((model, log) for log in LOGS for model in MODELS)
-        return
-    for log in SIZES:
-        for command, (_, call) in COMMANDS.items():
-            # On the large log, compiling is too small a part to time twice.
-            ways = ["first", *["again"] * (log != "large"), "Python"]
-            ways = ways if call else ways[:1] * (log == "tiny")
-            yield from ((command, log, way) for way in ways)
+def ways_of(command: str, log: str) -> tuple[str, ...]:
+    if COMMANDS[command][1] is None:  # It reads no log.
+        return ("first",) if log == "tiny" else ()
+    # On the large log, compiling is too small a part to time twice.
+    return ("first", "Python") if log == "large" else ("first", "again", "Python")
 
 
-# Each table's timer, and the titles of its rows' names and of its last figure.
-TABLES: dict[str, tuple[Any, tuple[str, ...], str]] = {
-    "commands": (time_command, ("command", "log", "way"), "first step"),
-    "defaults": (time_default, ("model", "log"), "% around"),
-    "models": (time_model, ("model", "log"), "epoch"),
+class Table(NamedTuple):
+    """A row's first two names are a command or a model, and a log."""
+
+    timer: Callable[..., Times]
+    titles: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    last_figure: str
+
+
+TABLES = {
+    "commands": Table(
+        time_command,
+        ("command", "log", "way"),
+        [(x, log, way) for log in SIZES for x in COMMANDS for way in ways_of(x, log)],
+        "first step",
+    ),
+    "defaults": Table(
+        time_default,
+        ("model", "log"),
+        [
+            *(("blend", log) for log in (*SIZES, "long", "growing")),
+            *((model, "usual") for model in ("sasrec", "gru4rec")),
+        ],
+        "% around",
+    ),
+    "models": Table(
+        time_model,
+        ("model", "log"),
+        [(model, log) for log in LOGS for model in MODELS],
+        "epoch",
+    ),
 }
 
 
 def tables() -> Iterator[str]:
-    for table, (_, names, last) in TABLES.items():
+    for table, (_, names, rows, last) in TABLES.items():
         columns = "all", *PHASES, "GB", last
         yield f"\n## {table.title()}\n"
         yield f"| {' | '.join([*names, *columns])} |"
         yield "|---" * (len(names) + len(columns)) + "|"
-        for row in rows_of(table):
+        for row in rows:
             if record_of(table, *row).exists():
                 times = json.loads(record_of(table, *row).read_text())
                 digits = {x: 2 if x in ("GB", "epoch") else 1 for x in times}
@@ -213,16 +230,16 @@ def tables() -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", choices=TABLES)
-    for name, known in ("commands", COMMANDS), ("models", MODELS), ("logs", LOGS):
-        parser.add_argument(f"--{name}", default=",".join(known))
-    asked = parser.parse_args()
-    for table in asked.tables or TABLES:
-        for row in rows_of(table):
-            named = (asked.commands if table == "commands" else asked.models).split(",")
-            wanted = row[0] in named and row[1] in asked.logs.split(",")
+    for name, known in ("command", COMMANDS), ("model", MODELS), ("log", LOGS):
+        parser.add_argument(f"--{name}s", dest=name, default=",".join(known))
+    asked = vars(parser.parse_args())
+    for table in asked["tables"] or TABLES:
+        timer, titles, rows, _ = TABLES[table]
+        for row in rows:
+            wanted = all(row[n] in asked[titles[n]].split(",") for n in (0, 1))
             if wanted and not record_of(table, *row).exists():
                 with tempfile.TemporaryDirectory() as scratch:
-                    times = TABLES[table][0](*row, Path(scratch))
+                    times = timer(*row, Path(scratch))
                 write_atomically(record_of(table, *row), json.dumps(times))
                 print(*row, *(f"{k} {x:.2f}," for k, x in times.items()), flush=True)
     rewrite("docs/sweep.md", lambda _: "\n".join(tables()))

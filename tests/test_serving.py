@@ -53,11 +53,13 @@ def test_an_export_never_replaces_other_files(run, cli, tmp_path):
 
 
 def test_an_export_holds_no_path_of_this_machine(run, tmp_path):
-    jax.config.update("jax_traceback_in_locations_limit", 10)  # JAX's default.
+    limit = "jax_traceback_in_locations_limit"
+    found = jax.config.values[limit]
+    jax.config.update(limit, 10)  # JAX's default.
     try:
         seqrec.load(run).export(tmp_path / "export", k=7)
     finally:
-        jax.config.update("jax_traceback_in_locations_limit", 0)
+        jax.config.update(limit, found)
     contents = b"".join(path.read_bytes() for path in (tmp_path / "export").iterdir())
     for package in seqrec, jax:
         assert str(Path(package.__file__).parent).encode() not in contents

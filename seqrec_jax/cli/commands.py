@@ -13,7 +13,7 @@ from seqrec_jax.cli.output import (
     print_metrics,
     write_lists,
 )
-from seqrec_jax.cli.startup import keep_compiled_programs
+from seqrec_jax.cli.startup import compile_less
 from seqrec_jax.config import settings
 from seqrec_jax.config.contenders import contenders_of
 from seqrec_jax.config.own_code import is_own
@@ -38,7 +38,7 @@ def train(
 ) -> None:
     _check_early(given)
     with joined(**cluster) as prints:
-        keep_compiled_programs()
+        compile_less()
         recommender = seqrec_jax.train(
             workdir=workdir or None, profile=profile, tensorboard=tensorboard, **given
         )
@@ -66,7 +66,7 @@ def evaluate(
     **cluster: Any,
 ) -> None:
     with joined(**cluster) as prints:
-        keep_compiled_programs()
+        compile_less()
         metrics = _load(workdir, model).evaluate(**given)
     if prints:
         print_metrics(metrics, json)
@@ -98,7 +98,7 @@ def recommend(
     path = None if out is None else _output_path(out, given.get("data"), allow, deny)
     filters: Any = {"allow": _read_ids(allow), "deny": _read_ids(deny) or ()}
     recommender = _load(workdir, model, mesh)
-    keep_compiled_programs()
+    compile_less()
     if given:
         tables = recommender.recommend_all(given.pop("data"), k, **filters, **given)
         parts = ([column.tolist() for column in table.values()] for table in tables)
@@ -124,7 +124,6 @@ def export(
     k: int,
 ) -> None:
     recommender = _load(workdir, model)
-    keep_compiled_programs()
     folder = out or Path(workdir or "", "export")
     recommender.export(folder, k)
     print(folder)
@@ -138,7 +137,7 @@ def compare(
     **own: Any,
 ) -> None:
     contenders_of(models)  # A mistyped name is answered before JAX is imported.
-    keep_compiled_programs()
+    compile_less()
     study = seqrec_jax.compare(models=models, workdir=workdir, **own, **given)
     if json:
         print_json({"rows": study.rows, "failures": study.failures})
@@ -154,7 +153,7 @@ def compare(
 def tune(given: dict[str, Any], workdir: str | None, json: bool, **own: Any) -> None:
     limits_of(own["trials"], own["budget"])
     _check_early(given)
-    keep_compiled_programs()
+    compile_less()
     search = seqrec_jax.tune(workdir=workdir, **own, **given)
     metrics = search.recommender.metrics
     if json:
@@ -173,7 +172,7 @@ def report(
         raise UsageError(
             "Pass --workdir=DIR, the folder of a run, a study or a search."
         )
-    keep_compiled_programs()
+    compile_less()
     data, catalogue = given.get("data"), given.get("data.items")
     print(seqrec_jax.report(workdir, out, data=data, catalogue=catalogue, model=model))
 
@@ -202,7 +201,7 @@ def scale(
     if simulate is not None:
         simulate_devices(simulate)
     with joined(coordinator, processes, process) as prints:
-        keep_compiled_programs()
+        compile_less()
         rows = seqrec_jax.scale(**given, **plan)
     if not prints:
         return

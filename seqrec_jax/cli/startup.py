@@ -13,13 +13,20 @@ def spare_the_collector() -> None:
     atexit.register(gc.freeze)
 
 
-def keep_compiled_programs() -> None:
+def compile_less() -> None:
+    """For a process that is ours alone: a library call leaves JAX's settings be."""
+    import jax
+
+    # Noting each operation's source lines is a tenth of a short run.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    _keep_compiled_programs()
+
+
+def _keep_compiled_programs() -> None:
     """Never in a run folder: a compiled program is code, and folders are passed on."""
     import jax
     from jax.experimental.compilation_cache import compilation_cache
 
-    # Noting each operation's source lines is a tenth of a short run.
-    jax.config.update("jax_traceback_in_locations_limit", 0)
     # There may be no home to write in.
     with contextlib.suppress(OSError, RuntimeError):
         folder = Path.home() / ".cache/seqrec/programs"

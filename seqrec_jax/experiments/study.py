@@ -91,9 +91,8 @@ class Study:
 
         def recommender(label: str) -> Recommender:
             if label not in finished:
-                raise UsageError(
-                    f"{label} has no run; use one of {', '.join(manifest['runs'])}."
-                )
+                cure = f"use one of {', '.join(finished)}" if finished else "none has"
+                raise UsageError(f"{label} has no finished run; {cure}.")
             # Through `folder`, which keeps a temporary one alive.
             path = folder.path / finished[label][0].path.relative_to(folder.path)
             return load(path, model=models.get(label))

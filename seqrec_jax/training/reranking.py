@@ -74,15 +74,15 @@ def fit_reranker(found: Examples, seed: int) -> dict[str, Any]:
         others = np.flatnonzero(found.folds != fold)
         passes = [rng.permutation(others) for _ in range(_EPOCHS)]
         batches = np.resize(np.concatenate(passes), (steps, _BATCH))
-        state = _first_state(np.uint32(seed), fold, found.features[:1], found.mixed[:1])
-        fitted.append(_fit(found, own, batches, len(others), state))
+        fitted.append(_fit(found, own, batches, len(others), seed, fold))
     return own | {"folds": jax.tree.map(lambda *each: np.stack(each), *fitted)}
 
 
 def _fit(
-    found: Examples, own: Any, batches: np.ndarray, queries: int, state: Any
+    found: Examples, own: Any, batches: np.ndarray, queries: int, seed: int, fold: int
 ) -> Any:
     """In calls of one shape, so that other examples need no other program."""
+    state = _first_state(np.uint32(seed), fold, found.features[:1], found.mixed[:1])
     rates = np.linspace(_RATE, 0, len(batches), endpoint=False, dtype=np.float32)
     for start in range(0, len(batches), _STEPS_PER_CALL):
         some = np.s_[start : start + _STEPS_PER_CALL]

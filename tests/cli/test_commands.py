@@ -131,6 +131,11 @@ def test_help_and_mistakes_do_not_wait_for_jax(arguments):
     assert "absl.flags" in modules and "jax" not in modules
 
 
+def test_training_does_not_wait_for_scipys_sparse_matrices():
+    code = "import sys, seqrec_jax.runs; print('scipy.sparse' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 def test_the_flag_reference_is_current():
     assert (ROOT / "docs/flags.md").read_text() == reference_page() + "\n"
 
