@@ -23,6 +23,8 @@ class Histories(NamedTuple):
       ratings: Those of `items`, for a rating model, if they are known.
       users: Each history's user, for a rating model that has weights for each.
       context: That of `items`.
+      stride: Histories whose ends lie within this many events share a window, at the
+        cost of their oldest items. Lists for users and for `metrics.json` have 1.
     """
 
     items: np.ndarray
@@ -32,6 +34,7 @@ class Histories(NamedTuple):
     ratings: np.ndarray | None = None
     users: np.ndarray | None = None
     context: Context = NO_CONTEXT
+    stride: int = 1
 
     @classmethod
     def of(
@@ -98,7 +101,7 @@ class Histories(NamedTuple):
         opening[ranges(offsets, before)] = opens[read]
         opening[offsets + before] = True
         ends = (offsets + before)[session] + self.ends - self.starts
-        return Histories(items, offsets[session], ends), opening
+        return Histories(items, offsets[session], ends, stride=self.stride), opening
 
     def recent(self, length: int) -> np.ndarray:
         """Each history's `length` newest items, newest first and then -1."""
@@ -107,11 +110,9 @@ class Histories(NamedTuple):
         return np.where(read_QxT, self.items[events_QxT * read_QxT], -1)
 
     def positions(self, max_length: int, model: NextItemModel) -> int:
-        """About how many positions it takes to encode them all."""
-        if self.pasts is None:
-            return int(self.windows(max_length, model)[0].lengths.sum())
-        lengths = self.ends - self.starts + self.pasts.ends - self.pasts.starts
-        return int(np.minimum(lengths, max_length).sum())
+        """How many positions it takes to encode them all."""
+        whole = self if self.pasts is None else self.after_pasts(max_length)[0]
+        return int(whole.windows(max_length, model)[0].lengths.sum())
 
     def windows(
         self, max_length: int, model: NextItemModel
@@ -126,8 +127,17 @@ class Histories(NamedTuple):
             shown = np.minimum(self.ends - self.starts, max_length - masks)
             own = Windows(self.ends - shown, shown + masks, np.ones_like(shown))
             return own, np.arange(len(shown)), shown + masks - 1
-        recent = np.maximum(self.starts, self.ends - max_length)
+        recent = self._window_starts(max_length)
         starts, window = np.unique(recent, return_inverse=True)
         lengths = np.zeros_like(starts)
         np.maximum.at(lengths, window, self.ends - recent)
         return Windows(starts, lengths, 0 * lengths), window, self.ends - recent - 1
+
+    def _window_starts(self, max_length: int) -> np.ndarray:
+        """Strides count back from a sequence's last history, which loses nothing."""
+        needed = np.maximum(self.starts, self.ends - max_length)
+        firsts, sequence = np.unique(self.starts, return_inverse=True)
+        latest = np.zeros(len(firsts), needed.dtype)
+        np.maximum.at(latest, sequence, needed)
+        shared = needed + (latest[sequence] - needed) % self.stride
+        return np.where(needed > self.starts, shared, needed)

@@ -32,6 +32,7 @@ from seqrec_jax.training.step import Constants
 # Early stopping watches a fixed sample where all queries would outlast an epoch.
 _WATCHED_QUERIES = 25_000
 _WATCHED_POSITIONS = 500_000
+_STRIDES_A_WINDOW = 4  # Before that, long histories give up a quarter of their window.
 _SCORES_PER_TARGET = 4000  # Training on a target takes longer than ranking this many.
 _PAIRS_PER_TARGET = 400  # The same, where each score takes a small network.
 _FEWEST_WATCHED = 1000
@@ -128,9 +129,13 @@ def _affordable(
     queries: Queries, config: Config, model: NextItemModel, training_targets: int
 ) -> Queries:
     assert config.model.max_length
-    size = len(queries.targets)
-    positions = queries.histories.positions(config.model.max_length, model)
+    size, length = len(queries.targets), config.model.max_length
+    positions = queries.histories.positions(length, model)
     budget = max(training_targets, _WATCHED_POSITIONS)
+    if positions > budget:
+        shared = queries.histories._replace(stride=max(length // _STRIDES_A_WINDOW, 1))
+        queries = queries._replace(histories=shared)
+        positions = shared.positions(length, model)
     scores = _SCORES_PER_TARGET if model.head.is_product else _PAIRS_PER_TARGET
     scored = scores * training_targets // model.head.items
     encoded = int(size * budget / max(positions, 1))
