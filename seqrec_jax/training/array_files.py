@@ -1,4 +1,7 @@
-"""Trees of arrays on disk, by Orbax. They are read back whole, or not at all."""
+"""Trees of arrays on disk, by Orbax. They are read back whole, or not at all.
+
+Orbax is imported on use: that takes a third of a second, and many runs keep nothing.
+"""
 
 import errno
 import logging
@@ -10,7 +13,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from seqrec_jax.files import reading, seal, verify
 from seqrec_jax.parallel.memory import bytes_of
@@ -19,8 +21,10 @@ from seqrec_jax.parallel.memory import bytes_of
 logging.getLogger("absl").addFilter(lambda x: "_SignalingThread" not in str(x.msg))
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer() -> Any:
     """Of this process alone. Copying or compressing a table would triple its memory."""
+    import orbax.checkpoint as ocp
+
     own = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(own, {own})
     arrays = ocp.type_handlers.NumpyHandler(deepcopy_host_arrays=False)
@@ -36,6 +40,8 @@ def _checkpointer() -> ocp.Checkpointer:
 
 def save_arrays(path: Path, tree: Any) -> None:
     """Saves nested dictionaries of arrays. The folder appears whole or not at all."""
+    import orbax.checkpoint as ocp
+
     tree = jax.tree.map(np.asarray, tree)
     path.parent.mkdir(parents=True, exist_ok=True)
     if bytes_of(tree) > shutil.disk_usage(path.parent).free:
