@@ -21,7 +21,7 @@ from seqrec_jax.data.paths import files_of
 from seqrec_jax.data.text_files import Sought
 from seqrec_jax.errors import NO_ROOM, UsageError, lacks_memory
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     # It turns a long `IN (...)` into a join, after which rows come in any order.

@@ -10,6 +10,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from seqrec_jax.config import settings
 from seqrec_jax.config.schema import MeshConfig
+from seqrec_jax.losses.scores import REPEATED
 from seqrec_jax.parallel.mesh import make_mesh
 from seqrec_jax.training.feed import call_of
 from seqrec_jax.training.objective import Epoch
@@ -25,7 +26,7 @@ _CALLED = re.compile(r"(?:body|calls|to_apply|_computations?)=(\{.*?\}|%[\w.-]+)
 
 
 def step_flops(stage: Stage, epoch: Epoch) -> float:
-    """Of the dense matrix products on one device, which does nothing twice.
+    """Of the dense matrix products on one device, each counted once.
 
     A loop without a fixed length counts once, so BERT4Rec's loss is counted too low.
     """
@@ -41,7 +42,8 @@ def step_flops(stage: Stage, epoch: Epoch) -> float:
 def _flops(jaxpr: Any) -> float:
     total = 0.0
     for step in jaxpr.eqns:
-        if step.primitive.name == "dot_general":
+        is_new = REPEATED not in str(step.source_info.name_stack).split("/")
+        if step.primitive.name == "dot_general" and is_new:
             (summed, _), _ = step.params["dimension_numbers"]
             terms = math.prod(step.invars[0].aval.shape[axis] for axis in summed)
             total += 2 * terms * step.outvars[0].aval.size

@@ -1,7 +1,7 @@
 """Ranking losses, negative sampling, and the kernel that applies a loss in blocks."""
 
 from seqrec_jax.losses.activations import with_activation
-from seqrec_jax.losses.blocked import Candidates, blocked_loss
+from seqrec_jax.losses.blocked import blocked_loss
 from seqrec_jax.losses.functions import (
     bce_loss,
     bpr_loss,
@@ -16,6 +16,7 @@ from seqrec_jax.losses.functions import (
     top1_max_loss,
 )
 from seqrec_jax.losses.sampling import NegativeSampler, PositionSampler
+from seqrec_jax.losses.scores import Candidates
 
 __all__ = [
     "Candidates",

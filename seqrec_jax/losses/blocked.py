@@ -1,12 +1,12 @@
 """Applies any loss to queries and shared candidates, a block of queries at a time.
 
 A block's scores stay in the cache, and its gradients are taken in the same pass, so no
-score is stored or computed twice. Memory grows with the block, not with the batch.
+score is stored. Memory grows with the block, not with the batch.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,26 +14,23 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from seqrec_jax.losses.functions import full_softmax_loss
+from seqrec_jax.losses.scores import (
+    Candidates,
+    Loss,
+    Queries,
+    all_at_once,
+    counting,
+    padded_to_multiple,
+    softmax_in_tiles,
+    varied_zeros,
+)
 from seqrec_jax.parallel import shards
 from seqrec_jax.parallel.backend import CPU, backend
 from seqrec_jax.parallel.mesh import MODEL_AXIS
 
-Loss = Callable[..., jax.Array]
-
-
-class Candidates(NamedTuple):
-    """Items to score: `query . vectors + bias`. One with a negative id never counts."""
-
-    ids: jax.Array
-    vectors: jax.Array
-    bias: jax.Array | None = None
-
-
-class _Queries(NamedTuple):
-    vectors: jax.Array
-    positives: jax.Array
-    targets: jax.Array
-    weights: jax.Array
+_CPU_SKIPPING_ROWS = 128  # The last block in use is partly wasted.
+_CPU_FEWEST_ROWS = 160  # Below this, the exact softmax is faster in tiles.
+_TILED_ROWS, _TILE_SCORES = 2048, 2**20
 
 
 def block_size(candidates: int) -> int:
@@ -72,52 +69,53 @@ def blocked_loss(
     positives_Q = (queries_QxD * targets.vectors).sum(-1)
     if targets.bias is not None:
         positives_Q += targets.bias
-    queries = _Queries(queries_QxD, positives_Q, targets.ids, weights_Q)
+    queries = Queries(queries_QxD, positives_Q, targets.ids, weights_Q)
     if negatives.ids.ndim == 2:
         return _with_own_negatives(loss, queries, negatives)
     pieces = 1
     if mesh is not None and loss is full_softmax_loss:
         pieces = mesh.shape.get(MODEL_AXIS, 1)
     if pieces > 1:
-        negatives = _in_equal_pieces(negatives, pieces)
-    block = block or block_size(len(negatives.ids) // pieces)
-    if skip_unweighted and backend() is CPU:
-        block = min(block, 128)  # The last block in use is partly wasted.
-    kernel = functools.partial(_kernel, loss, block, dtype, skip_unweighted, pieces > 1)
+        negatives = padded_to_multiple(negatives, pieces)
+    layout = _layout(
+        loss, len(weights_Q), len(negatives.ids) // pieces, skip_unweighted
+    )
+    block, tile = (block, None) if block else layout
+    kernel = functools.partial(
+        _kernel, loss, block, tile, dtype, skip_unweighted, pieces > 1
+    )
     if pieces > 1:
         kernel = _over_items(kernel, mesh)
 
-    def forward(queries: _Queries, negatives: Candidates) -> tuple[jax.Array, Any]:
+    def forward(queries: Queries, negatives: Candidates) -> tuple[jax.Array, Any]:
         own, (value, *shared) = kernel(queries, negatives)
         return value, (own, shared)
 
     def backward(gradients: Any, scale: jax.Array) -> tuple[Any, Any]:
         own, shared = jax.tree.map(lambda gradient: gradient * scale, gradients)
-        return _Queries(*own, None, None), Candidates(None, *shared)  # type: ignore[arg-type,call-arg]
+        return Queries(*own, None, None), Candidates(None, *shared)  # type: ignore[arg-type,call-arg]
 
     total = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     total.defvjp(forward, backward)
     return total(queries, negatives)
 
 
-def _in_equal_pieces(every: Candidates, pieces: int) -> Candidates:
-    """The exact softmax has no mask, so a bias silences the padding."""
-    ids_N, vectors_NxD, bias_N = every
-    more = 0, -len(ids_N) % pieces
-    ids_N = jnp.pad(ids_N, more, constant_values=-1)
-    bias_N = jnp.where(
-        ids_N < 0, -1e30, 0.0 if bias_N is None else jnp.pad(bias_N, more)
-    )
-    return Candidates(ids_N, jnp.pad(vectors_NxD, (more, (0, 0))), bias_N)
-
-
-def counting(ids: jax.Array, targets_Q: jax.Array) -> jax.Array:
-    """QxN: True for the negatives that are real, and not the query's own target."""
-    return (ids != targets_Q[:, None]) & (ids >= 0)
+def _layout(
+    loss: Loss, queries: int, candidates: int, skips: bool
+) -> tuple[int, int | None]:
+    """The queries in a block; and the candidates in a tile, if not all."""
+    block = block_size(candidates)
+    if backend() is not CPU:
+        return block, None
+    most = min(queries, _CPU_SKIPPING_ROWS if skips else _TILED_ROWS)
+    outgrown = candidates * min(most, _CPU_FEWEST_ROWS) > backend().loss_scores
+    if loss is full_softmax_loss and outgrown:
+        return most, max(_TILE_SCORES // most, 1)
+    return min(block, most), None
 
 
 def _with_own_negatives(
-    loss: Loss, queries: _Queries, negatives: Candidates
+    loss: Loss, queries: Queries, negatives: Candidates
 ) -> jax.Array:
     """These scores are smaller than the vectors behind them, and need no blocks."""
     scores_QxN = (queries.vectors[:, None] * negatives.vectors).sum(-1)
@@ -130,48 +128,37 @@ def _with_own_negatives(
 def _kernel(
     loss: Loss,
     block: int,
+    tile: int | None,
     dtype: Any,
     skip_unweighted: bool,
     split: bool,
-    queries: _Queries,
+    queries: Queries,
     negatives: Candidates,
 ) -> Any:
     """The gradients for each query, and the sums: loss, vector and bias gradients."""
     size = len(queries.targets)
     blocks = -(-size // block)
     block = -(-size // blocks)
-    ids_N, vectors_NxD, bias_N = negatives
-    vectors_NxD = vectors_NxD.astype(dtype)
-    product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
+    (count, dim), has_bias = negatives.vectors.shape, negatives.bias is not None
+    negatives = negatives._replace(vectors=negatives.vectors.astype(dtype))
+    scored: Any = functools.partial(all_at_once, loss)
+    if tile:
+        scored, whole = softmax_in_tiles, padded_to_multiple(negatives, tile)
+        negatives = jax.tree.map(lambda x: x.reshape(-1, tile, *x.shape[1:]), whole)
 
     def in_blocks(array: jax.Array) -> jax.Array:
         padding = [(0, blocks * block - size)] + [(0, 0)] * (array.ndim - 1)
         return jnp.pad(array, padding).reshape(blocks, block, *array.shape[1:])
 
-    def one_block(sums: Any, each: _Queries) -> tuple[Any, Any]:
-        where_QxN = counting(ids_N, each.targets)
-        own_QxD = each.vectors.astype(dtype)
-        scores_QxN = jnp.einsum("qd,nd->qn", own_QxD, vectors_NxD).astype(jnp.float32)
-        if bias_N is not None:
-            scores_QxN += bias_N
-        losses_Q, pull_back = jax.vjp(
-            functools.partial(loss, where=where_QxN), each.positives, scores_QxN
-        )
-        d_positives_Q, d_scores_QxN = pull_back(each.weights)
-        found = (
-            (losses_Q * each.weights).sum(),
-            product(own_QxD.T, d_scores_QxN.astype(dtype)),
-            None if bias_N is None else d_scores_QxN.sum(0),
-        )
-        d_own_QxD = product(d_scores_QxN.astype(dtype), vectors_NxD)
+    def one_block(sums: Any, each: Queries) -> tuple[Any, Any]:
+        each = each._replace(vectors=each.vectors.astype(dtype))
+        found, (d_own_QxD, d_positives_Q) = scored(each, negatives)
         own = shards.total(d_own_QxD) if split else d_own_QxD, d_positives_Q
         return jax.tree.map(jnp.add, sums, found), own
 
-    # Inside `shard_map`, each sum must start as varied as what is added to it.
-    zero = jnp.zeros_like(queries.positives, shape=())
-    zeros = (
-        zero,
-        *jax.tree.map(lambda x: zero + jnp.zeros_like(x), (vectors_NxD.T, bias_N)),
+    zeros = jax.tree.map(
+        lambda like: varied_zeros(like, queries.positives),
+        (jnp.zeros(()), negatives.vectors.mT, negatives.bias),
     )
     if skip_unweighted:
         order_Q = jnp.argsort(queries.weights == 0)
@@ -183,10 +170,11 @@ def _kernel(
         back = np.s_[:size]  # type: ignore[assignment]
     own = jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:])[back], own)
     value, d_vectors_DxN, d_bias_N = sums
-    return own, (value, d_vectors_DxN.T, d_bias_N)
+    d_vectors_NxD = d_vectors_DxN.mT.reshape(-1, dim)[:count]
+    return own, (value, d_vectors_NxD, d_bias_N.ravel()[:count] if has_bias else None)
 
 
-def _scan_weighted(one_block: Callable[..., Any], zeros: Any, blocks: _Queries) -> Any:
+def _scan_weighted(one_block: Callable[..., Any], zeros: Any, blocks: Queries) -> Any:
     """`lax.scan` that stops at the first block without a weight."""
 
     def body(at: jax.Array, carried: Any) -> Any:

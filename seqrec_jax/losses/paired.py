@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from seqrec_jax.losses.blocked import Candidates, Loss, counting
+from seqrec_jax.losses.scores import Candidates, Loss, counting
 from seqrec_jax.parallel.backend import backend
 
 

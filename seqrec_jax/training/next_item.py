@@ -19,8 +19,8 @@ from seqrec_jax.data.sequences import Sequences
 from seqrec_jax.data.timelines import Track
 from seqrec_jax.data.traits import Traits
 from seqrec_jax.losses import Candidates, NegativeSampler, PositionSampler
-from seqrec_jax.losses.blocked import Loss
 from seqrec_jax.losses.paired import paired_loss
+from seqrec_jax.losses.scores import Loss
 from seqrec_jax.models.next_item import NextItemModel, blank_batch
 from seqrec_jax.parallel.backend import backend
 from seqrec_jax.parallel.random import for_share

@@ -23,12 +23,14 @@ def test_a_generated_log_trains_on_every_item_in_full_rows():
     assert (found.items, found.longest_history, found.targets) == (1000, 7, 1001)
 
 
-def test_flops_by_hand():
+@pytest.mark.parametrize(("items", "tile"), [(40, None), (48, 16)])
+def test_flops_by_hand(items, tile, monkeypatch):
+    monkeypatch.setattr("seqrec_jax.losses.blocked._layout", lambda *_: (8, tile))
     options = {"loss": "softmax", "model.max_length": 4, "model.dim": 8}
-    objective, constants, epoch = setup("sasrec", 40, **options)
+    objective, constants, epoch = setup("sasrec", items, **options)
     stage = Stage("", objective, constants, None, None, 1)
     inner = quick_settings("sasrec")["model.inner_dim"]
-    a_position = 4 * 8 * 8 + 2 * 8 * inner + 2 * 4 * 8 + 40 * 8
+    a_position = 4 * 8 * 8 + 2 * 8 * inner + 2 * 4 * 8 + items * 8
     # Two rows of four; a product has two more for its gradients.
     assert costs.step_flops(stage, epoch) == pytest.approx(6 * 8 * a_position, rel=0.01)
 

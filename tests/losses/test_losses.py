@@ -203,6 +203,39 @@ def test_the_whole_catalogue_gives_the_exact_softmax(block, loss):
     assert_same_value_and_gradients(blocked, dense, arrays)
 
 
+@pytest.mark.parametrize(("skip", "biased"), [(False, True), (True, False)])
+def test_tiles_give_the_exact_softmax(skip, biased, monkeypatch):
+    monkeypatch.setattr("seqrec_jax.losses.blocked._layout", lambda *_: (10, 4))
+    arrays, targets, weights = problem()
+
+    def tiled(queries, table, bias):
+        own, every = (
+            Candidates(ids, table[ids], bias[ids] if biased else None)
+            for ids in (targets, jnp.arange(11))
+        )
+        task = queries, own, every, weights
+        return blocked_loss(full_softmax_loss, *task, skip_unweighted=skip)
+
+    def dense(queries, table, bias):
+        logits = jax.nn.log_softmax(queries @ table.T + biased * bias)
+        return -weights @ logits[np.arange(23), targets]
+
+    assert_same_value_and_gradients(tiled, dense, arrays)
+
+
+def test_a_cpu_holds_only_a_tile_of_a_large_catalogues_scores():
+    queries, items = 512, 1_000_000
+
+    def loss(states, table):
+        own = Candidates(jnp.zeros(queries, int), table[:queries])
+        every = Candidates(jnp.arange(items), table)
+        return blocked_loss(full_softmax_loss, states, own, every, jnp.ones(queries))
+
+    shapes = (jax.ShapeDtypeStruct((n, 2), jnp.float32) for n in (queries, items))
+    compiled = jax.jit(jax.grad(loss, (0, 1))).lower(*shapes).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 4 * 16 * items
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_blocks_mask_accidental_hits_and_idle_negatives(loss):
     arrays, targets, weights = problem()

@@ -87,6 +87,17 @@ def test_any_mesh_gives_the_results_of_one_device(
     assert_alike(several, run_of(log, model, **options))
 
 
+def run_in_tiles(*arguments, **options):
+    with mock.patch("seqrec_jax.losses.blocked._layout", return_value=(16, 20)):
+        return run_of(*arguments, **options)
+
+
+def test_tiles_on_a_mesh_give_the_results_of_one_device(log, on_eight_devices):
+    options = BRIEF | {"loss": "softmax"}
+    tiled = on_eight_devices(run_in_tiles, log, "stamp", **options, **on(2, 2))
+    assert_alike(tiled, run_of(log, "stamp", **options))
+
+
 def interrupted_twice(log, folder, meshes, **options):
     """Stops after the first call on each mesh but the last."""
     step = Stepper.__call__
