@@ -7,6 +7,7 @@ decide a column's kind, its terms and their rarity.
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import re
 import unicodedata
@@ -35,8 +36,9 @@ def column_terms(
     cells: Sequence[list[str]], known: int
 ) -> tuple[Kind, scipy.sparse.csr_array]:
     """The column's kind, and a row of unit length, or of zeros, for each item."""
-    values = [_values(each) for each in cells]
-    fitted = list(itertools.chain.from_iterable(values[:known]))
+    # Each distinct cell is read once: most columns have few.
+    values = list(map(functools.cache(_values), map("|".join, cells)))
+    fitted = collections.Counter(itertools.chain.from_iterable(values[:known]))
     number = _number_reader(fitted)
     kind = _kind(fitted, number)
     if kind == "text":
@@ -49,19 +51,20 @@ def column_terms(
     return kind, scipy.sparse.diags_array(1 / np.maximum(norms, 1e-12)) @ weights
 
 
-def _values(cells: list[str]) -> list[str]:
-    plain = unicodedata.normalize("NFKC", "|".join(cells)).casefold()
+def _values(cell: str) -> list[str]:
+    plain = unicodedata.normalize("NFKC", cell).casefold()
     pieces = {piece.strip() for piece in plain.split("|")}
     return sorted(pieces - _MISSING)
 
 
-def _number_reader(values: list[str]) -> Callable[[str], float | str]:
+def _number_reader(values: Iterable[str]) -> Callable[[str], float | str]:
     """Reads numbers as the column spells them, and leaves any other value as it is."""
     comma = any(map(_DECIMAL_COMMA.search, values))
     marks = (
         str.maketrans(",", ".", " $€£%.") if comma else str.maketrans("", "", " $€£%,")
     )
 
+    @functools.cache
     def number(value: str) -> float | str:
         plain = value.translate(marks)
         return float(plain) if len(plain) < 99 and _NUMBER.fullmatch(plain) else value
@@ -69,13 +72,18 @@ def _number_reader(values: list[str]) -> Callable[[str], float | str]:
     return number
 
 
-def _kind(values: list[str], number: Callable[[str], float | str]) -> Kind:
+def _kind(
+    values: collections.Counter[str], number: Callable[[str], float | str]
+) -> Kind:
+    def mean(measure: Callable[[str], int]) -> float:
+        return sum(n * measure(value) for value, n in values.items()) / values.total()
+
     if not values:
         return "categories"
-    if np.mean([isinstance(number(value), float) for value in values]) >= 0.9:
+    if mean(lambda value: isinstance(number(value), float)) >= 0.9:
         return "numbers"
-    words = 1 + np.mean([len(_BREAK.findall(value)) for value in values])
-    mostly_distinct = 2 * len(set(values)) > len(values)
+    words = 1 + mean(lambda value: len(_BREAK.findall(value)))
+    mostly_distinct = 2 * len(values) > values.total()
     return "text" if words > (1.5 if mostly_distinct else 5) else "categories"
 
 
