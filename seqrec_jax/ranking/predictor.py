@@ -70,7 +70,8 @@ def _hidden(
     for start in range(0, len(found), _ROWS_AT_ONCE):
         some = np.s_[start : start + _ROWS_AT_ONCE]
         inputs = rows[some].copy()
-        inputs.data = model.centred(inputs.data)
+        # For wider ratings, SciPy would convert the whole table.
+        inputs.data = model.centred(inputs.data).astype(np.float32)
         sums = inputs @ weights[TABLES]["inputs"]
         hidden = _after_first_layer(plain, rest, padded(sums, _ROWS_AT_ONCE))
         found[some, :-1] = np.asarray(hidden)[: len(sums)]
