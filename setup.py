@@ -15,7 +15,7 @@ setup(
     description="Fast next-item recommendation in JAX and Flax.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    version="0.9.0",
+    version="0.9.1",
     license_expression="Apache-2.0",
     python_requires=">=3.13",  # Colab has it.
     packages=find_packages(include=["seqrec_jax*"]),

@@ -52,6 +52,8 @@ LOGS = SIZES | {
     "growing": Shape(100_000, 20_000, known_by=1.0),
     "million": Shape(1_250_000, 1_000_000, held_out=0.002),
 }
+# Every model meets the other logs. `growing` matters only to a refit.
+_ONLY = {"wide": ("blend", "sasrec", "gru4rec", "item-knn"), "growing": ()}
 _LOADED = "seqrec.load('{run}')"
 # Each command's flags, and the same in Python. `{log}` and `{run}` are paths.
 COMMANDS = {
@@ -204,7 +206,7 @@ TABLES = {
     "models": Table(
         time_model,
         ("model", "log"),
-        [(model, log) for log in LOGS for model in MODELS],
+        [(model, log) for log in LOGS for model in _ONLY.get(log, MODELS)],
         "epoch",
     ),
 }

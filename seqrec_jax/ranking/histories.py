@@ -13,6 +13,9 @@ from seqrec_jax.data.timelines import Pasts, timelines_of
 from seqrec_jax.data.vocabulary import UNKNOWN
 from seqrec_jax.models.next_item import NextItemModel
 
+CHEAP_POSITIONS = 500_000  # So few are always worth encoding.
+_STRIDES_A_WINDOW = 4
+
 
 class Histories(NamedTuple):
     """History `q` is `items[starts[q]:ends[q]]`. Unknown items are left out.
@@ -113,6 +116,14 @@ class Histories(NamedTuple):
         """How many positions it takes to encode them all."""
         whole = self if self.pasts is None else self.after_pasts(max_length)[0]
         return int(whole.windows(max_length, model)[0].lengths.sum())
+
+    def cheapened(
+        self, max_length: int, model: NextItemModel, budget: int
+    ) -> "Histories":
+        """With a stride, if they would take more positions than the budget."""
+        if self.positions(max_length, model) <= budget:
+            return self
+        return self._replace(stride=max(max_length // _STRIDES_A_WINDOW, 1))
 
     def windows(
         self, max_length: int, model: NextItemModel

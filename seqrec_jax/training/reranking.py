@@ -13,6 +13,7 @@ from seqrec_jax.parallel.mesh import padded, to_host
 from seqrec_jax.parallel.random import hashed_key
 from seqrec_jax.ranking.blended import BlendScorer, folds_of
 from seqrec_jax.ranking.evaluation import Queries
+from seqrec_jax.ranking.histories import CHEAP_POSITIONS
 from seqrec_jax.ranking.ranker import Ranker
 
 _MOST_LISTED = 2_000_000  # Items on all shortlists together, which bounds the memory.
@@ -46,7 +47,10 @@ def examples(ranker: Ranker, split: Split, seed: int) -> Examples | None:
     if not len(chosen):
         return None
     size, found = 0, None
-    for rows, block in ranker.in_blocks(scorer.evidence, histories.take(chosen)):
+    histories = histories.take(chosen).cheapened(
+        scorer.reader.length, scorer.network.model, CHEAP_POSITIONS
+    )
+    for rows, block in ranker.in_blocks(scorer.evidence, histories):
         (items, _, mixed), features = jax.tree.map(to_host, block)
         own = chosen[rows]
         is_target = items[: len(own)] == queries.targets[own, None]

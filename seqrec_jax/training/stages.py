@@ -19,6 +19,7 @@ from seqrec_jax.models.next_item import NextItemModel
 from seqrec_jax.models.s3rec import Pretrainer
 from seqrec_jax.ranking.evaluation import Queries
 from seqrec_jax.ranking.fitted import Fitted
+from seqrec_jax.ranking.histories import CHEAP_POSITIONS
 from seqrec_jax.ranking.metrics import Metrics, metrics_of
 from seqrec_jax.training.cloze import ClozeObjective
 from seqrec_jax.training.contrastive import ContrastiveObjective
@@ -31,8 +32,6 @@ from seqrec_jax.training.step import Constants
 
 # Early stopping watches a fixed sample where all queries would outlast an epoch.
 _WATCHED_QUERIES = 25_000
-_WATCHED_POSITIONS = 500_000
-_STRIDES_A_WINDOW = 4  # Before that, long histories give up a quarter of their window.
 _SCORES_PER_TARGET = 4000  # Training on a target takes longer than ranking this many.
 _PAIRS_PER_TARGET = 400  # The same, where each score takes a small network.
 _FEWEST_WATCHED = 1000
@@ -130,12 +129,10 @@ def _affordable(
 ) -> Queries:
     assert config.model.max_length
     size, length = len(queries.targets), config.model.max_length
-    positions = queries.histories.positions(length, model)
-    budget = max(training_targets, _WATCHED_POSITIONS)
-    if positions > budget:
-        shared = queries.histories._replace(stride=max(length // _STRIDES_A_WINDOW, 1))
-        queries = queries._replace(histories=shared)
-        positions = shared.positions(length, model)
+    budget = max(training_targets, CHEAP_POSITIONS)
+    histories = queries.histories.cheapened(length, model, budget)
+    queries = queries._replace(histories=histories)
+    positions = histories.positions(length, model)
     scores = _SCORES_PER_TARGET if model.head.is_product else _PAIRS_PER_TARGET
     scored = scores * training_targets // model.head.items
     encoded = int(size * budget / max(positions, 1))

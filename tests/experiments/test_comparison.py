@@ -11,6 +11,7 @@ import seqrec_jax as seqrec
 from seqrec_jax.config import settings
 from seqrec_jax.data import sources
 from seqrec_jax.experiments import comparison
+from seqrec_jax.experiments.folders import Folder
 from tests.logs import RATED_HEADER, quick_settings, tastes, train, write_rows
 
 SHARED = {k: v for k, v in quick_settings("gru4rec").items() if k != "model"}
@@ -101,6 +102,15 @@ def test_flagfiles_shared_flags_and_a_failed_run(cli, timed_log, tmp_path, monke
     assert {row["model"] for row in rows} == {"item-knn", "'=1+1"}
     runs = tmp_path.glob("study/runs/*/*/metrics.json")
     assert {seqrec.load(x.parent).config.model.neighbours for x in runs} == {3, 7}
+
+
+def test_a_study_offers_only_its_finished_runs(kept, tmp_path):
+    folder = shutil.copytree(kept[1], tmp_path / "study")
+    for path in folder.glob("runs/gru4rec/*/metrics.json"):
+        path.unlink()
+    study = seqrec.Study.of_folder(Folder("study", folder), kept[0].dataset, {}, {})
+    with pytest.raises(seqrec.UsageError, match=r"no finished run; use one of pop\.$"):
+        study.recommender("gru4rec")
 
 
 def test_a_runs_own_flagfile_brings_its_data_but_no_leak(cli, timed_log, tmp_path):

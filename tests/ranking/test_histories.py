@@ -6,7 +6,7 @@ from seqrec_jax.data.sequences import Sequences, offsets_of
 from seqrec_jax.models.attention import sasrec
 from seqrec_jax.ranking import scorers
 from seqrec_jax.ranking.histories import Histories
-from seqrec_jax.training import stages
+from seqrec_jax.training import reranking, stages
 from tests.logs import quick_settings, walks, write_log
 
 LENGTH = 20
@@ -44,7 +44,7 @@ def test_a_stride_divides_the_positions_to_encode():
     assert exact._replace(stride=5).positions(LENGTH, MODEL) == 201 * LENGTH
 
 
-def test_only_early_stopping_reads_in_strides(tmp_path, monkeypatch):
+def test_no_reported_metric_comes_from_strides(tmp_path, monkeypatch):
     strides, queries = [], scorers.NeuralScorer.queries
 
     def noted(scorer, histories):
@@ -52,8 +52,10 @@ def test_only_early_stopping_reads_in_strides(tmp_path, monkeypatch):
         return queries(scorer, histories)
 
     monkeypatch.setattr(scorers.NeuralScorer, "queries", noted)
-    monkeypatch.setattr(stages, "_WATCHED_POSITIONS", 0)
+    for module in stages, reranking:
+        monkeypatch.setattr(module, "CHEAP_POSITIONS", 0)
     log = write_log(tmp_path / "log.csv", walks(60, length=(50, 51)), times=True)
     given = {"train.epochs": 2, "train.refit": "none", "split.validation_share": 0.3}
-    seqrec.train(log, quiet=True, **quick_settings("sasrec") | given)
-    assert strides == [2, 2, 1, 1]
+    seqrec.train(log, quiet=True, **quick_settings("blend") | given)
+    # Two epochs and the reranker's examples; then validation's folds, and the test.
+    assert strides == [2] * 3 + [1] * 5
