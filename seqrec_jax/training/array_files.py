@@ -1,7 +1,4 @@
-"""Trees of arrays on disk, by Orbax. They are read back whole, or not at all.
-
-Orbax is imported on use: that takes a third of a second, and many runs keep nothing.
-"""
+"""Trees of arrays on disk, by Orbax. They are read back whole, or not at all."""
 
 import errno
 import logging
@@ -13,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 
 from seqrec_jax.files import reading, seal, verify
 from seqrec_jax.parallel.memory import bytes_of
@@ -21,10 +19,8 @@ from seqrec_jax.parallel.memory import bytes_of
 logging.getLogger("absl").addFilter(lambda x: "_SignalingThread" not in str(x.msg))
 
 
-def _checkpointer() -> Any:
+def _checkpointer() -> ocp.Checkpointer:
     """Of this process alone. Copying or compressing a table would triple its memory."""
-    import orbax.checkpoint as ocp
-
     own = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(own, {own})
     arrays = ocp.type_handlers.NumpyHandler(deepcopy_host_arrays=False)
@@ -40,8 +36,6 @@ def _checkpointer() -> Any:
 
 def save_arrays(path: Path, tree: Any) -> None:
     """Saves nested dictionaries of arrays. The folder appears whole or not at all."""
-    import orbax.checkpoint as ocp
-
     tree = jax.tree.map(np.asarray, tree)
     path.parent.mkdir(parents=True, exist_ok=True)
     if bytes_of(tree) > shutil.disk_usage(path.parent).free:

@@ -131,10 +131,9 @@ def test_help_and_mistakes_do_not_wait_for_jax(arguments):
     assert "absl.flags" in modules and "jax" not in modules
 
 
-def test_training_does_not_wait_for_libraries_that_it_may_not_need():
-    code = "import sys, seqrec_jax.runs; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "flax" in modules and not {"scipy.sparse", "orbax.checkpoint"} & {*modules}
+def test_training_does_not_wait_for_scipys_sparse_matrices():
+    code = "import sys, seqrec_jax.runs; print('scipy.sparse' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_the_flag_reference_is_current():
